@@ -1,0 +1,12 @@
+fn main() {
+    cxx_build::bridge("src/host/barrier.rs").std("c++17").compile("barrier");
+    println!("cargo::rerun-if-changed=src/host/barrier.rs");
+    println!("cargo::rerun-if-changed=src/host/barrier.h");
+
+    if std::env::var("CARGO_CFG_TARGET_OS").is_ok_and(|os| os == "linux") {
+        // cxx's runtime would otherwise be exported beside our ABI.
+        println!("cargo::rustc-cdylib-link-arg=-Wl,--exclude-libs,ALL");
+        // Plugins keep pointers to our handlers and allocator, so `dlclose` must not unmap them.
+        println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
+    }
+}

@@ -1,0 +1,101 @@
+//! From hosts' pointers to Rust values, and back. `name` is the parameter's, for messages.
+
+use std::borrow::Cow;
+use std::ffi::{CStr, c_char};
+use std::fmt::Display;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::error::Result;
+use crate::pjrt::ElementType;
+use crate::runtime::Shape;
+
+#[inline]
+pub fn count<N: TryInto<usize> + Display + Copy>(value: N, name: &str) -> Result<usize> {
+    value.try_into().map_err(|_| error!(InvalidArgument, "{name} is {value}, which is not a count"))
+}
+
+/// An array that may be NULL only if it is empty.
+#[inline]
+pub unsafe fn slice<'a, T>(data: *const T, length: usize, name: &str) -> Result<&'a [T]> {
+    Ok(unsafe { &*checked(data.cast_mut(), length, name)? })
+}
+
+#[inline]
+pub unsafe fn slice_mut<'a, T>(data: *mut T, length: usize, name: &str) -> Result<&'a mut [T]> {
+    Ok(unsafe { &mut *checked(data, length, name)? })
+}
+
+/// Where one result goes.
+#[inline]
+pub unsafe fn output<'a, T>(data: *mut T, name: &str) -> Result<&'a mut T> {
+    Ok(&mut unsafe { slice_mut(data, 1, name) }?[0])
+}
+
+#[inline]
+fn checked<T>(data: *mut T, length: usize, name: &str) -> Result<*mut [T]> {
+    if length == 0 {
+        return Ok(std::ptr::slice_from_raw_parts_mut(std::ptr::dangling_mut(), 0));
+    }
+    if data.is_null() {
+        bail!(InvalidArgument, "{name} is NULL");
+    }
+    if length > isize::MAX as usize / size_of::<T>() {
+        bail!(InvalidArgument, "{name} cannot have {length} elements");
+    }
+    Ok(std::ptr::slice_from_raw_parts_mut(data, length))
+}
+
+unsafe fn c_string<'a>(text: *const c_char, name: &str) -> Result<&'a CStr> {
+    if text.is_null() {
+        bail!(InvalidArgument, "{name} is NULL");
+    }
+    Ok(unsafe { CStr::from_ptr(text) })
+}
+
+pub unsafe fn text<'a>(text: *const c_char, name: &str) -> Result<Cow<'a, str>> {
+    Ok(unsafe { c_string(text, name) }?.to_string_lossy())
+}
+
+pub unsafe fn path(text: *const c_char, name: &str) -> Result<PathBuf> {
+    let bytes = unsafe { c_string(text, name) }?.to_bytes();
+    if bytes.is_empty() {
+        bail!(InvalidArgument, "{name} is empty");
+    }
+    Ok(<std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(bytes).into())
+}
+
+#[inline]
+pub unsafe fn shape(element_type: u64, rank: usize, dims: *const i64) -> Result<Arc<Shape>> {
+    if rank > Shape::MAX_RANK {
+        bail!(
+            InvalidArgument,
+            "the shape has {rank} dimensions, and the limit is {}",
+            Shape::MAX_RANK
+        );
+    }
+    let dims = unsafe { slice(dims, rank, "the shape") }?;
+    Shape::new(ElementType::from_xla(element_type as i64)?, dims).map(Arc::new)
+}
+
+/// A copy, with a NUL after it, that the host frees with `free`.
+pub fn malloc_copy(bytes: impl AsRef<[u8]>) -> Result<*mut c_char> {
+    let bytes = bytes.as_ref();
+    let copy = unsafe { libc::malloc(bytes.len() + 1) }.cast::<u8>();
+    if copy.is_null() {
+        bail!(ResourceExhausted, "the host is out of memory for {} bytes", bytes.len());
+    }
+    unsafe {
+        copy.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
+        copy.add(bytes.len()).write(0);
+    }
+    Ok(copy.cast())
+}
+
+/// Fills a host's array, which has room for all of `items`.
+pub unsafe fn fill<T>(array: *mut T, items: impl IntoIterator<Item = T>, name: &str) -> Result<()> {
+    let items = Vec::from_iter(items);
+    let array = checked(array, items.len(), name)?.cast::<T>();
+    items.into_iter().enumerate().for_each(|(index, item)| unsafe { array.add(index).write(item) });
+    Ok(())
+}

@@ -1,0 +1,109 @@
+//! Handles: tokens that name a slot and a generation, so that a wrong one is an error.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::error::{Error, Result};
+
+/// A token is this tag, 28 bits of generation and 28 bits of index. No real pointer has the tag.
+const TAG: usize = 0x52 << 56;
+const BITS: u32 = 28;
+const MASK: usize = (1 << BITS) - 1;
+
+type Object = Arc<dyn Any + Send + Sync>;
+
+#[repr(align(64))]
+struct Slot(Mutex<Entry>);
+
+struct Entry {
+    /// The token that names it now, or that will when it is next used.
+    token: usize,
+    object: Option<(Object, &'static str)>,
+}
+
+static SLOTS: boxcar::Vec<Slot> = boxcar::Vec::new();
+static VACANT: Mutex<Vec<usize>> = Mutex::new(Vec::new());
+
+/// An opaque C type, a pointer to which is a handle to an `Object`.
+pub trait Handle: Sized {
+    type Object: Any + Send + Sync;
+    /// What messages call it.
+    const KIND: &'static str;
+
+    /// A new handle, which keeps `object` alive until it is freed.
+    #[inline]
+    fn new(object: Arc<Self::Object>) -> *mut Self {
+        let index = VACANT.lock().pop().unwrap_or_else(|| {
+            SLOTS.push_with(|index| Slot(Mutex::new(Entry { token: TAG | index, object: None })))
+        });
+        assert!(index <= MASK, "too many handles are open");
+        let mut entry = SLOTS[index].0.lock();
+        entry.object = Some((object, Self::KIND));
+        entry.token as *mut Self
+    }
+
+    #[inline]
+    fn get(handle: *const Self) -> Result<Arc<Self::Object>> {
+        let token = handle as usize;
+        let entry = SLOTS.get(token & MASK).map(|slot| slot.0.lock());
+        match entry.filter(|entry| entry.token == token).and_then(|entry| entry.object.clone()) {
+            Some((object, kind)) => object.downcast().map_err(|_| {
+                error!(
+                    InvalidArgument,
+                    "expected a handle to {}, and got one to {kind}",
+                    Self::KIND
+                )
+            }),
+            None => Err(unknown(token, Self::KIND)),
+        }
+    }
+
+    /// Frees the handle, unless it is NULL, freed or of another kind.
+    #[inline]
+    fn free(handle: *const Self) {
+        let token = handle as usize;
+        let Some(slot) = SLOTS.get(token & MASK) else { return };
+        let mut entry = slot.0.lock();
+        if entry.token != token {
+            return;
+        }
+        let Some(object) = entry.object.take_if(|(object, _)| object.is::<Self::Object>()) else {
+            return;
+        };
+        // A slot that has run out of generations is never used again.
+        let reusable = token >> BITS & MASK < MASK;
+        entry.token += usize::from(reusable) << BITS;
+        drop(entry);
+        if reusable {
+            VACANT.lock().push(token & MASK);
+        }
+        drop(object);
+    }
+}
+
+#[cold]
+fn unknown(token: usize, kind: &str) -> Error {
+    if token == 0 {
+        error!(InvalidArgument, "expected a handle to {kind}, and got NULL")
+    } else if token >> 56 << 56 == TAG {
+        error!(InvalidArgument, "expected a handle to {kind}, and got one that has been freed")
+    } else {
+        error!(
+            InvalidArgument,
+            "expected a handle to {kind}, and got {token:#x}, which is no handle of this library"
+        )
+    }
+}
+
+/// Makes the opaque type `$name` a [`Handle`] to an `$object`.
+macro_rules! handle {
+    ($name:ty => $object:ty, $kind:literal) => {
+        impl $crate::abi::handle::Handle for $name {
+            type Object = $object;
+            const KIND: &'static str = $kind;
+        }
+    };
+}
+pub(super) use handle;

@@ -1,0 +1,83 @@
+//! Custom calls.
+
+use std::ffi::{c_char, c_void};
+
+use super::boundary::{ReactantLastErrorCode, guard};
+use super::convert::text;
+use crate::error::Result;
+use crate::handlers::sys::XlaFfiHandler;
+use crate::handlers::{self, Handler, ReactantHandler};
+
+/// Adds an XLA FFI handler, an `XLA_FFI_Handler *` built against any version of XLA's headers, for
+/// present and future clients of `platform` ("Host" or "cpu", "CUDA", ...). It must never be unloaded.
+/// A name keeps its first handler. Returns a status code.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn ReactantRegisterFfiHandler(
+    name: *const c_char,
+    platform: *const c_char,
+    handler: *mut c_void,
+) -> i32 {
+    let function = unsafe { std::mem::transmute::<*mut c_void, Option<XlaFfiHandler>>(handler) };
+    guard(|| unsafe { register(name, platform, function.map(Handler::Ffi)) });
+    ReactantLastErrorCode()
+}
+
+/// As `ReactantRegisterFfiHandler`, for a plain C function. `user_data` must stay valid for good.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn ReactantRegisterHandler(
+    name: *const c_char,
+    platform: *const c_char,
+    handler: ReactantHandler,
+    user_data: *mut c_void,
+) -> i32 {
+    let plain =
+        handler.map(|_| Handler::Plain { function: handler, user_data: user_data as usize });
+    guard(|| unsafe { register(name, platform, plain) });
+    ReactantLastErrorCode()
+}
+
+unsafe fn register(
+    name: *const c_char,
+    platform: *const c_char,
+    handler: Option<Handler>,
+) -> Result<()> {
+    let (name, platform) = unsafe { (text(name, "name")?, text(platform, "platform")?) };
+    handlers::register_builtins()?;
+    handlers::register(
+        &name,
+        &platform,
+        handler.ok_or_else(|| error!(InvalidArgument, "handler is NULL"))?,
+    )
+}
+
+/// Always fails: the CPU plugin has no way to take a custom call of XLA's older, untyped kind.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn RegisterCustomCallTarget(
+    name: *const c_char,
+    address: *mut c_void,
+    platform: *const c_char,
+) {
+    let _ = address;
+    guard(|| unsafe {
+        bail!(
+            Unimplemented,
+            "RegisterCustomCallTarget cannot add {:?}: the {} plugin takes no untyped custom calls. \
+             Use api_version = 4, with ReactantRegisterHandler or ReactantRegisterFfiHandler",
+            text(name, "name")?,
+            text(platform, "platform")?
+        )
+    })
+}
+
+/// Registers `reactant_julia_callback`, with the other built-in handlers. Making a client does so too.
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn registerReactantXLAFFI() {
+    guard(handlers::register_builtins)
+}
+
+/// Registers `xla_throw_error` and `xla_always_throw_error`, with the other built-in handlers. Making
+/// a client does so too.
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn registerEnzymeJaXXLAFFI() {
+    guard(handlers::register_builtins)
+}

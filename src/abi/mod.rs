@@ -1,0 +1,19 @@
+//! Every export, a file per object. An export checks its arguments, calls safe Rust and reports.
+#![allow(
+    clippy::undocumented_unsafe_blocks,
+    reason = "every block here relies on one fact: hosts pass pointers as the header says"
+)]
+
+mod boundary;
+mod buffer;
+mod client;
+mod convert;
+mod device;
+mod element;
+mod executable;
+mod future;
+mod handle;
+mod handler;
+mod held;
+mod plugin;
+mod process;

@@ -1,0 +1,29 @@
+use std::path::PathBuf;
+
+use ReactantExtra::error::Result;
+use ReactantExtra::plugin;
+
+/// Fetches a pinned component into your data folder.
+#[derive(clap::Args)]
+pub struct Install {
+    component: Name,
+    /// Use this wheel and do not download. Repeat it for a component of several wheels.
+    #[arg(long, value_name = "FILE")]
+    wheel: Vec<PathBuf>,
+}
+
+#[derive(Clone, clap::ValueEnum)]
+enum Name {
+    /// XLA's CPU plugin
+    Cpu,
+}
+
+impl Install {
+    pub fn run(self) -> Result<()> {
+        let folder = match self.component {
+            Name::Cpu => plugin::install(&plugin::CPU, &self.wheel)?,
+        };
+        println!("Installed in {}", folder.display());
+        Ok(())
+    }
+}

@@ -1,0 +1,36 @@
+//! The `reactant-extra` command.
+
+mod cache;
+mod doctor;
+mod install;
+mod program;
+mod run;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Installs, checks and runs XLA programs with libReactantExtra.
+#[derive(Parser)]
+#[command(name = "reactant-extra", version)]
+enum Command {
+    Install(install::Install),
+    Doctor(doctor::Doctor),
+    Run(run::Run),
+    Compile(program::Compile),
+    Cache(cache::Cache),
+}
+
+fn main() -> ExitCode {
+    ReactantExtra::host::end_quietly_on_closed_pipe();
+    let result = match Command::parse() {
+        Command::Install(command) => command.run(),
+        Command::Doctor(command) => command.run(),
+        Command::Run(command) => command.run(),
+        Command::Compile(command) => command.run(),
+        Command::Cache(command) => command.run(),
+    };
+    result
+        .inspect_err(|error| eprintln!("error: {error}"))
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}

@@ -1,0 +1,60 @@
+//! The handlers that Reactant.jl and Enzyme emit calls to.
+
+use std::ffi::c_void;
+
+use once_cell::sync::OnceCell;
+use smallvec::SmallVec;
+
+use super::{Call, Handler, register};
+use crate::error::{Code, Context, Error, Result};
+use crate::host::{barrier, callback};
+use crate::pjrt::ElementType;
+
+/// Every client has these, whether or not the host asks for them.
+pub fn register_builtins() -> Result<()> {
+    static DONE: OnceCell<()> = OnceCell::new();
+    let register_all = || {
+        register("reactant_julia_callback", "cpu", Handler::Native(julia_callback))?;
+        register("xla_throw_error", "cpu", Handler::Native(throw_if))?;
+        register("xla_always_throw_error", "cpu", Handler::Native(throw))
+    };
+    DONE.get_or_try_init(register_all).copied()
+}
+
+fn julia_callback(call: Call) -> Result<()> {
+    type Callback =
+        unsafe extern "C-unwind" fn(*const *mut c_void, *const *mut c_void, i32) -> bool;
+    const HOST: i32 = 1;
+
+    let name = || "reactant_julia_callback";
+    let address = call.integer("callback_ptr").context(name)? as usize;
+    // SAFETY: the host put the address of such a function in its program.
+    let Some(function) = (unsafe { std::mem::transmute::<usize, Option<Callback>>(address) })
+    else {
+        bail!(InvalidArgument, "reactant_julia_callback: callback_ptr is NULL");
+    };
+    let inputs: SmallVec<[_; 8]> = call.inputs().map(|array| array.data).collect();
+    let outputs: SmallVec<[_; 8]> = call.outputs().map(|array| array.data).collect();
+    // SAFETY: as above.
+    let run = || barrier::catch(|| unsafe { function(inputs.as_ptr(), outputs.as_ptr(), HOST) });
+    if !callback::enter(run).context(name)? {
+        bail!(Internal, "reactant_julia_callback: the callback at {address:#x} returned false");
+    }
+    Ok(())
+}
+
+fn throw_if(call: Call) -> Result<()> {
+    let is_flag = |array: &super::Array| {
+        array.element_type == ElementType::Pred as i32 && array.dims.iter().all(|&size| size == 1)
+    };
+    let Some(condition) = call.inputs().next().filter(is_flag) else {
+        bail!(InvalidArgument, "xla_throw_error needs a scalar i1 operand");
+    };
+    // SAFETY: the operand is one byte of host memory.
+    if unsafe { *condition.data.cast::<u8>() } != 0 { throw(call) } else { Ok(()) }
+}
+
+fn throw(call: Call) -> Result<()> {
+    let message = call.text("message").context(|| "the program threw an error")?;
+    Err(Error::new(Code::Internal, String::from_utf8_lossy(message)))
+}

@@ -1,0 +1,12 @@
+//! Custom calls: the registry of XLA FFI handlers, and the ones that are built in.
+
+mod builtin;
+mod call;
+mod plain;
+mod registry;
+pub mod sys;
+
+pub use builtin::register_builtins;
+pub use call::{Array, Attribute, Call};
+pub use plain::{ReactantCall, ReactantHandler};
+pub use registry::{Handler, attach, explain, is_from_host, register};

@@ -1,0 +1,65 @@
+//! Where our files are, and how a user's are written.
+
+use std::ffi::{CStr, OsStr, c_void};
+use std::fs::File;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use etcetera::BaseStrategy;
+
+use crate::error::Result;
+
+fn user() -> Result<impl BaseStrategy> {
+    etcetera::choose_base_strategy().map_err(|cause| error!(NotFound, "{cause}; set HOME"))
+}
+
+/// The path in the setting `name`, unless it is unset or empty.
+pub fn setting(name: &str) -> Option<PathBuf> {
+    std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
+
+/// Holds installed components.
+pub fn data() -> Result<PathBuf> {
+    Ok(user()?.data_dir().join("reactant-extra"))
+}
+
+/// Holds what can be made again.
+pub fn cache() -> Result<PathBuf> {
+    setting("REACTANT_CACHE_DIR").map_or_else(|| Ok(user()?.cache_dir().join("reactant-extra")), Ok)
+}
+
+/// The file that this code was loaded from: the library, or the command.
+pub fn own_file() -> Option<PathBuf> {
+    // SAFETY: all zeros is a valid `Dl_info`, and `dladdr` only fills it in.
+    let name = unsafe {
+        let mut info: libc::Dl_info = std::mem::zeroed();
+        (libc::dladdr(own_file as *const c_void, &mut info) != 0 && !info.dli_fname.is_null())
+            .then(|| CStr::from_ptr(info.dli_fname))
+    }?;
+    // For a program, `dladdr` gives the bare name that it was started by.
+    if name.to_bytes().contains(&b'/') {
+        std::fs::canonicalize(OsStr::from_bytes(name.to_bytes())).ok()
+    } else {
+        std::env::current_exe().ok()
+    }
+}
+
+/// Replaces the file at `path` with what `write` writes: at once, or not at all.
+pub fn write_atomically(
+    path: &Path,
+    write: impl FnOnce(&mut File) -> std::io::Result<()>,
+) -> Result<()> {
+    let path = std::fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+    if path.exists() && !path.is_file() {
+        bail!(InvalidArgument, "it is not a regular file");
+    }
+    let folder = path.parent().expect("a file is in a folder");
+    let mut file = tempfile::Builder::new().make_in(folder, |name| File::create_new(name))?;
+    if let Ok(old) = path.metadata() {
+        file.as_file().set_permissions(old.permissions())?;
+    }
+    write(file.as_file_mut())?;
+    file.as_file().sync_all()?;
+    file.persist(path).map_err(std::io::Error::from)?;
+    Ok(())
+}

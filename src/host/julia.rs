@@ -1,0 +1,144 @@
+//! Cooperation with Julia's collector and its Ctrl-C, when the host is Julia.
+//!
+//! Julia delivers Ctrl-C by a `longjmp` from a safepoint. Every export therefore runs between
+//! [`defer_interrupts`] and [`deliver_interrupts`], and only there may the rest be used.
+
+use std::ffi::{CStr, c_int, c_void};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
+
+pub struct Julia {
+    get_pgcstack: extern "C" fn() -> *mut c_void,
+    sigatomic_begin: extern "C" fn(),
+    sigatomic_end: extern "C-unwind" fn(),
+    gc_safe_enter: extern "C" fn() -> i8,
+    gc_safe_leave: extern "C" fn(i8),
+    gc_unsafe_enter: extern "C" fn() -> i8,
+    gc_unsafe_leave: extern "C" fn(i8),
+    gc_collect: extern "C" fn(c_int),
+    process_events: extern "C" fn() -> c_int,
+    threadid: extern "C" fn() -> i16,
+    signal_pending: &'static AtomicI32,
+}
+
+/// Looked for at the first call. A program that starts Julia after that counts as any other host.
+static JULIA: LazyLock<Option<Julia>> = LazyLock::new(find);
+
+fn find() -> Option<Julia> {
+    /// `T` is a pointer to what Julia defines under `name`.
+    unsafe fn symbol<T: Copy>(name: &CStr) -> Option<T> {
+        // SAFETY: `name` is a C string, and the caller vouches for `T`.
+        unsafe {
+            let address = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
+            (!address.is_null()).then(|| std::mem::transmute_copy(&address))
+        }
+    }
+    // SAFETY: the types are those of julia.h and julia_threads.h, in Julia 1.10 to 1.12.
+    unsafe {
+        Some(Julia {
+            get_pgcstack: symbol(c"jl_get_pgcstack")?,
+            sigatomic_begin: symbol(c"jl_sigatomic_begin")?,
+            sigatomic_end: symbol(c"jl_sigatomic_end")?,
+            gc_safe_enter: symbol(c"jl_gc_safe_enter")?,
+            gc_safe_leave: symbol(c"jl_gc_safe_leave")?,
+            gc_unsafe_enter: symbol(c"jl_gc_unsafe_enter")?,
+            gc_unsafe_leave: symbol(c"jl_gc_unsafe_leave")?,
+            gc_collect: symbol(c"jl_gc_collect")?,
+            process_events: symbol(c"jl_process_events")?,
+            threadid: symbol(c"jl_threadid")?,
+            signal_pending: symbol(c"jl_signal_pending")?,
+        })
+    }
+}
+
+/// Julia, if this thread is one of its own.
+#[inline]
+fn current() -> Option<&'static Julia> {
+    JULIA.as_ref().filter(|julia| !(julia.get_pgcstack)().is_null())
+}
+
+/// What identifies the running Julia task.
+#[inline]
+pub fn task() -> Option<usize> {
+    current().map(|julia| (julia.get_pgcstack)() as usize)
+}
+
+#[inline]
+pub fn defer_interrupts() -> Option<&'static Julia> {
+    current().inspect(|julia| (julia.sigatomic_begin)())
+}
+
+/// Throws Julia's `InterruptException` if Ctrl-C came. No caller may hold a lock or a destructor.
+#[inline]
+pub fn deliver_interrupts(julia: &Julia) {
+    if julia.signal_pending.load(Relaxed) != 0 {
+        mask_forced_throw(false);
+    }
+    (julia.sigatomic_end)();
+}
+
+/// Runs `work`, which may block, while Julia's other threads are free to collect garbage.
+///
+/// Their finalizers may free what this call was given: copy arguments and retain handles first.
+#[inline]
+pub fn blocking<R>(work: impl FnOnce() -> R) -> R {
+    struct Region(&'static Julia, i8);
+    impl Drop for Region {
+        #[inline]
+        fn drop(&mut self) {
+            (self.0.gc_safe_leave)(self.1);
+        }
+    }
+    let _region = current().map(|julia| Region(julia, (julia.gc_safe_enter)()));
+    work()
+}
+
+/// Says whether this is a Julia thread, and so whether there was a collection.
+pub fn collect(full: bool) -> bool {
+    const JL_GC_FULL: c_int = 1;
+    const JL_GC_INCREMENTAL: c_int = 2;
+    let kind = if full { JL_GC_FULL } else { JL_GC_INCREMENTAL };
+    current().map(|julia| julia.run(|| (julia.gc_collect)(kind))).is_some()
+}
+
+/// Julia, if this is its main thread, which gets Ctrl-C and runs the event loop.
+pub fn main_thread() -> Option<&'static Julia> {
+    current().filter(|julia| (julia.threadid)() == 0)
+}
+
+impl Julia {
+    /// Runs `sleep`, which must be short, and says whether Ctrl-C has come.
+    pub fn interrupted_during(&self, sleep: impl FnOnce()) -> bool {
+        // A callback on another thread that prints needs this thread to run the event loop.
+        if super::callback::any_running() {
+            self.run(|| (self.process_events)());
+        }
+        mask_forced_throw(true);
+        sleep();
+        let interrupted = self.signal_pending.load(Relaxed) != 0;
+        if !interrupted {
+            mask_forced_throw(false);
+        }
+        interrupted
+    }
+
+    fn run<R>(&self, julia_code: impl FnOnce() -> R) -> R {
+        let state = (self.gc_unsafe_enter)();
+        let result = julia_code();
+        (self.gc_unsafe_leave)(state);
+        result
+    }
+}
+
+/// After several quick Ctrl-Cs Julia throws from its SIGUSR2 handler, deferred or not.
+#[cold]
+fn mask_forced_throw(masked: bool) {
+    let how = if masked { libc::SIG_BLOCK } else { libc::SIG_UNBLOCK };
+    // SAFETY: the set is initialised before use, and only this thread's mask changes.
+    unsafe {
+        let mut set = std::mem::zeroed();
+        libc::sigemptyset(&mut set);
+        libc::sigaddset(&mut set, libc::SIGUSR2);
+        libc::pthread_sigmask(how, &set, std::ptr::null_mut());
+    }
+}

@@ -1,0 +1,26 @@
+//! The process that we are a guest in, and all that depends on the operating system.
+
+pub mod barrier;
+pub mod callback;
+pub mod chore;
+pub mod collector;
+pub mod copy;
+pub mod folders;
+pub mod fork;
+pub mod julia;
+pub mod log;
+pub mod pool;
+pub mod store;
+pub mod wait;
+
+mod environment;
+
+pub use environment::with_variable;
+pub use julia::blocking;
+pub use wait::offload;
+
+/// For the command alone: Rust would otherwise panic when `head` stops reading its output.
+pub fn end_quietly_on_closed_pipe() {
+    // SAFETY: restoring a signal's default action has no preconditions.
+    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
+}

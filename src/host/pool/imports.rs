@@ -1,0 +1,179 @@
+//! The slots through which one loaded ELF library calls functions of the C library.
+
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+use libc::{Elf64_Phdr, Elf64_Sym};
+
+use crate::error::Result;
+
+const DT_NEEDED: i64 = 1;
+const DT_PLTRELSZ: i64 = 2;
+const DT_STRTAB: i64 = 5;
+const DT_SYMTAB: i64 = 6;
+const DT_RELA: i64 = 7;
+const DT_RELASZ: i64 = 8;
+const DT_JMPREL: i64 = 23;
+
+/// The relocation types GLOB_DAT and JUMP_SLOT.
+const SLOT_TYPES: [u32; 2] = if cfg!(target_arch = "aarch64") { [1025, 1026] } else { [6, 7] };
+
+/// Libraries that never free a block which their caller got from `aligned_alloc`.
+const SYSTEM_LIBRARIES: [&str; 8] =
+    ["libc.", "libm.", "libdl.", "librt.", "libpthread.", "libstdc++.", "libgcc_s.", "ld-linux"];
+
+#[repr(C)]
+struct Rela {
+    offset: usize,
+    info: u64,
+    addend: i64,
+}
+
+pub struct Slot {
+    value: &'static AtomicUsize,
+    read_only: bool,
+}
+
+impl Slot {
+    pub fn get(&self) -> usize {
+        self.value.load(SeqCst)
+    }
+
+    pub fn set(&self, function: usize) -> Result<()> {
+        self.protect(libc::PROT_READ | libc::PROT_WRITE)?;
+        self.value.store(function, SeqCst);
+        self.protect(libc::PROT_READ)
+    }
+
+    fn protect(&self, protection: c_int) -> Result<()> {
+        let page = (self.value.as_ptr() as usize & !(page_size() - 1)) as *mut c_void;
+        // SAFETY: the page is relocated data that the loader has made read-only, as we leave it.
+        if self.read_only && unsafe { libc::mprotect(page, page_size(), protection) } != 0 {
+            return Err(std::io::Error::last_os_error().into());
+        }
+        Ok(())
+    }
+}
+
+fn page_size() -> usize {
+    // SAFETY: `sysconf` has no preconditions.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
+/// The slots of each of `names` in the library that contains `address`, which stays loaded. It is an
+/// error if a block could be freed other than through such a slot.
+pub fn find<const N: usize>(address: usize, names: [&CStr; N]) -> Result<[Vec<Slot>; N]> {
+    let Some(library) = Library::containing(address) else {
+        bail!(NotFound, "the plugin is not a shared library");
+    };
+    for (_, offset) in library.dynamic().filter(|&(tag, _)| tag == DT_NEEDED) {
+        let needed = library.string(offset).to_string_lossy();
+        if !SYSTEM_LIBRARIES.iter().any(|system| needed.starts_with(system)) {
+            bail!(Unimplemented, "the plugin may share blocks with {needed}");
+        }
+    }
+    let mut slots = [const { Vec::new() }; N];
+    for (name, rela) in library.imports() {
+        let Some(index) = names.iter().position(|wanted| *wanted == name) else { continue };
+        if !SLOT_TYPES.contains(&(rela.info as u32)) {
+            bail!(Unimplemented, "the plugin keeps a pointer to {name:?} in its data");
+        }
+        slots[index].push(library.slot(rela)?);
+    }
+    Ok(slots)
+}
+
+#[derive(Clone, Copy)]
+struct Library {
+    base: usize,
+    headers: &'static [Elf64_Phdr],
+}
+
+impl Library {
+    fn containing(address: usize) -> Option<Self> {
+        unsafe extern "C" fn visit(
+            info: *mut libc::dl_phdr_info,
+            _: usize,
+            search: *mut c_void,
+        ) -> c_int {
+            // SAFETY: the loader describes a loaded object, and `search` is the pair below.
+            unsafe {
+                let (address, found) = &mut *search.cast::<(usize, Option<Library>)>();
+                let headers =
+                    std::slice::from_raw_parts((*info).dlpi_phdr, (*info).dlpi_phnum.into());
+                let library = Library { base: (*info).dlpi_addr as usize, headers };
+                *found = library.contains(*address).then_some(library);
+                found.is_some().into()
+            }
+        }
+        let mut search = (address, None);
+        // SAFETY: `visit` takes this pair.
+        unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut search).cast()) };
+        search.1
+    }
+
+    fn segments(self, kind: u32) -> impl Iterator<Item = Range<usize>> {
+        self.headers.iter().filter(move |header| header.p_type == kind).map(move |header| {
+            let start = self.base + header.p_vaddr as usize;
+            start..start + header.p_memsz as usize
+        })
+    }
+
+    fn contains(self, address: usize) -> bool {
+        self.segments(libc::PT_LOAD).any(|segment| segment.contains(&address))
+    }
+
+    fn dynamic(self) -> impl Iterator<Item = (i64, usize)> {
+        self.segments(libc::PT_DYNAMIC)
+            .flat_map(|segment| segment.step_by(16))
+            // SAFETY: the dynamic segment is an array of 16-byte pairs of tag and value.
+            .map(|entry| unsafe { (*(entry as *const i64), *((entry + 8) as *const usize)) })
+            .take_while(|&(tag, _)| tag != 0)
+    }
+
+    fn value(self, wanted: i64) -> usize {
+        self.dynamic().find(|&(tag, _)| tag == wanted).map_or(0, |(_, value)| value)
+    }
+
+    /// glibc makes these addresses absolute when it loads a library, and musl does not.
+    fn table(self, tag: i64) -> usize {
+        let value = self.value(tag);
+        if value < self.base { self.base + value } else { value }
+    }
+
+    fn string(self, offset: usize) -> &'static CStr {
+        // SAFETY: the library's own entries give offsets into its string table.
+        unsafe { CStr::from_ptr((self.table(DT_STRTAB) + offset) as *const c_char) }
+    }
+
+    fn imports(self) -> impl Iterator<Item = (&'static CStr, &'static Rela)> {
+        let symbols = self.table(DT_SYMTAB) as *const Elf64_Sym;
+        [(DT_RELA, DT_RELASZ), (DT_JMPREL, DT_PLTRELSZ)]
+            .into_iter()
+            .flat_map(move |(table, size)| {
+                let count = self.value(size) / size_of::<Rela>();
+                // SAFETY: the loader has just walked the same table.
+                unsafe { std::slice::from_raw_parts(self.table(table) as *const Rela, count) }
+            })
+            .filter(|rela| rela.info >> 32 != 0)
+            .map(move |rela| {
+                // SAFETY: a relocation names an entry of the library's symbol table.
+                let symbol = unsafe { *symbols.add((rela.info >> 32) as usize) };
+                (self.string(symbol.st_name as usize), rela)
+            })
+    }
+
+    fn slot(self, rela: &Rela) -> Result<Slot> {
+        let address = self.base + rela.offset;
+        // SAFETY: a slot is an aligned word that lives as long as the library.
+        let value = unsafe { AtomicUsize::from_ptr(address as *mut usize) };
+        // The loader would overwrite a slot that it has yet to bind.
+        if self.contains(value.load(SeqCst)) {
+            bail!(Unimplemented, "the plugin has its own allocator, or was loaded lazily");
+        }
+        let protected =
+            |relro: Range<usize>| (relro.start..relro.end & !(page_size() - 1)).contains(&address);
+        Ok(Slot { value, read_only: self.segments(libc::PT_GNU_RELRO).any(protected) })
+    }
+}

@@ -1,0 +1,180 @@
+//! Reuse of the CPU plugin's large blocks.
+//!
+//! `malloc` maps each large block afresh, and a large program then spends most of its time in page
+//! faults. We point the plugin's own import slots for aligned allocation at an arena on huge pages.
+//! No other library's allocations change.
+
+mod arena;
+mod imports;
+
+use std::ffi::{c_int, c_void};
+use std::ops::Range;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use self::arena::{Arena, GRANULE, PAGE};
+use super::chore::Chore;
+use crate::error::Result;
+
+pub use self::arena::Stats;
+
+/// glibc's threshold for mapping a block by itself.
+const SMALLEST: usize = 128 << 10;
+
+/// Memory goes back to the system after this many rounds of `TRIM` without use.
+const IDLE_ROUNDS: u32 = 8;
+static TRIM: Chore = Chore::new("reactant-trim", Duration::from_millis(250), trim);
+
+struct Pool {
+    addresses: Range<usize>,
+    arena: Mutex<Arena>,
+    /// What the plugin's slots held: the process's allocator.
+    original: [usize; 3],
+}
+
+static POOL: OnceLock<Pool> = OnceLock::new();
+
+/// Has the loaded library that contains `address` allocate from the pool.
+pub fn attach(address: usize) -> Result<()> {
+    if std::env::var_os("REACTANT_MEMORY_POOL").is_some_and(|value| value == "0") {
+        bail!(Cancelled, "REACTANT_MEMORY_POOL is 0");
+    }
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    let _lock = ONE_AT_A_TIME.lock();
+    // `free` comes first, so that it knows the pool before any block is handed out.
+    let slots = imports::find(address, [c"free", c"aligned_alloc", c"posix_memalign"])?;
+    let ours = [free as *const (), aligned_alloc as *const (), posix_memalign as *const ()];
+    let ours = ours.map(|function| function as usize);
+    let original = slots.each_ref().map(|slots| slots.first().map_or(0, imports::Slot::get));
+    if original.contains(&0) {
+        bail!(Unimplemented, "the plugin does not allocate as XLA's CPU plugin does");
+    }
+    if original == ours {
+        return Ok(());
+    }
+    if POOL.get().is_none() {
+        let addresses = reserve()?;
+        let arena = Mutex::new(Arena::new(addresses.len()));
+        POOL.get_or_init(|| Pool { addresses, arena, original });
+    }
+    if pool().original != original {
+        bail!(Unimplemented, "the plugin uses another allocator than an earlier one");
+    }
+    for (slots, function) in slots.iter().zip(ours) {
+        slots.iter().try_for_each(|slot| slot.set(function))?;
+    }
+    Ok(())
+}
+
+/// The pool's figures, once a plugin uses it.
+pub fn stats() -> Option<Stats> {
+    POOL.get().map(|pool| pool.arena.lock().stats())
+}
+
+/// Reserves as much address space as the machine has memory. A block that does not fit goes to the
+/// process's allocator, which refuses the impossible ones.
+fn reserve() -> Result<Range<usize>> {
+    // SAFETY: `limit` is plain data for `getrlimit` to fill in; the mapping is new and ours alone.
+    unsafe {
+        let mut limit: libc::rlimit = std::mem::zeroed();
+        for resource in [libc::RLIMIT_AS, libc::RLIMIT_DATA] {
+            if libc::getrlimit(resource, &mut limit) != 0 || limit.rlim_cur != libc::RLIM_INFINITY {
+                bail!(ResourceExhausted, "the process's address space is limited");
+            }
+        }
+        let memory = libc::sysconf(libc::_SC_PHYS_PAGES) * libc::sysconf(libc::_SC_PAGESIZE);
+        let size = (memory as usize).next_multiple_of(GRANULE);
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+        let protection = libc::PROT_READ | libc::PROT_WRITE;
+        let mapping = libc::mmap(std::ptr::null_mut(), size + GRANULE, protection, flags, -1, 0);
+        if mapping == libc::MAP_FAILED {
+            return Err(std::io::Error::last_os_error().into());
+        }
+        let start = (mapping as usize).next_multiple_of(GRANULE);
+        libc::madvise(start as *mut c_void, size, libc::MADV_HUGEPAGE);
+        Ok(start..start + size)
+    }
+}
+
+fn pool() -> &'static Pool {
+    POOL.get().expect("the pool is made before any slot points at it")
+}
+
+impl Pool {
+    fn allocate(&self, alignment: usize, size: usize) -> Option<*mut c_void> {
+        if size < SMALLEST || alignment > PAGE {
+            return None;
+        }
+        let offset = self.arena.lock().allocate(size, |range| self.release(range))?;
+        Some((self.addresses.start + offset) as *mut c_void)
+    }
+
+    fn release(&self, range: Range<usize>) {
+        let start = (self.addresses.start + range.start) as *mut c_void;
+        // SAFETY: the arena, which is locked, has no block in this part of our mapping.
+        unsafe { libc::madvise(start, range.len(), libc::MADV_DONTNEED) };
+    }
+}
+
+fn trim() -> bool {
+    let rounds = if memory_is_short() { 0 } else { IDLE_ROUNDS };
+    pool().arena.lock().trim(rounds, |range| pool().release(range))
+}
+
+/// Whether the machine, or the container, has under a tenth of its memory left.
+fn memory_is_short() -> bool {
+    let number = |file: &str, label: &str| -> Option<u64> {
+        let text = std::fs::read_to_string(file).ok()?;
+        let line = text.lines().find_map(|line| line.strip_prefix(label))?;
+        line.split_whitespace().next()?.parse().ok()
+    };
+    let machine = || {
+        Some(number("/proc/meminfo", "MemAvailable:")? < number("/proc/meminfo", "MemTotal:")? / 10)
+    };
+    let container = || {
+        Some(
+            number("/sys/fs/cgroup/memory.stat", "anon ")?
+                > number("/sys/fs/cgroup/memory.max", "")? / 10 * 9,
+        )
+    };
+    machine() == Some(true) || container() == Some(true)
+}
+
+unsafe extern "C" fn free(block: *mut c_void) {
+    let pool = pool();
+    if pool.addresses.contains(&(block as usize)) {
+        pool.arena.lock().free(block as usize - pool.addresses.start);
+        TRIM.schedule();
+    } else {
+        // SAFETY: this is the `free` that the plugin meant to call.
+        unsafe {
+            std::mem::transmute::<usize, unsafe extern "C" fn(*mut c_void)>(pool.original[0])(block)
+        }
+    }
+}
+
+unsafe extern "C" fn aligned_alloc(alignment: usize, size: usize) -> *mut c_void {
+    type Original = unsafe extern "C" fn(usize, usize) -> *mut c_void;
+    pool().allocate(alignment, size).unwrap_or_else(|| {
+        // SAFETY: this is the `aligned_alloc` that the plugin meant to call.
+        unsafe { std::mem::transmute::<usize, Original>(pool().original[1])(alignment, size) }
+    })
+}
+
+unsafe extern "C" fn posix_memalign(out: *mut *mut c_void, alignment: usize, size: usize) -> c_int {
+    type Original = unsafe extern "C" fn(*mut *mut c_void, usize, usize) -> c_int;
+    // SAFETY: the plugin passes what `posix_memalign` takes, and this is the one that it meant.
+    unsafe {
+        match pool().allocate(alignment, size) {
+            Some(block) => {
+                *out = block;
+                0
+            }
+            None => {
+                std::mem::transmute::<usize, Original>(pool().original[2])(out, alignment, size)
+            }
+        }
+    }
+}

@@ -1,0 +1,22 @@
+//! libReactantExtra: runs XLA programs for any host that can call C.
+//!
+//! The stable interface is the C ABI in `include/`. The Rust items are public only for the
+//! `reactant-extra` command. Each module uses only those that `docs/architecture.md` lists below it.
+#![allow(non_snake_case, reason = "the crate and its exports carry upstream's names")]
+
+#[macro_use]
+pub mod error;
+
+mod abi;
+pub mod handlers;
+pub mod host;
+pub mod pjrt;
+pub mod plugin;
+pub mod runtime;
+
+/// The settings of every property test: the same cases on each run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}

@@ -1,0 +1,10 @@
+//! A plugin's C API: the declarations that we use, and the one checked way to call them.
+
+mod api;
+mod element;
+pub mod sys;
+mod value;
+
+pub use api::{Api, Call, Roomy, slice, text};
+pub use element::ElementType;
+pub use value::Value;

@@ -1,0 +1,54 @@
+//! The search for a plugin that the host asks for by platform.
+
+use std::path::{Path, PathBuf};
+
+use super::{CPU, Component};
+use crate::error::Result;
+use crate::host::folders;
+
+pub struct KnownPlugin {
+    /// Its name in `reactant-extra install`.
+    pub name: &'static str,
+    pub setting: &'static str,
+    pub component: &'static Component,
+    /// The library, within the component's folder.
+    pub library: &'static str,
+}
+
+pub static CPU_PLUGIN: KnownPlugin = KnownPlugin {
+    name: "cpu",
+    setting: "REACTANT_CPU_PLUGIN",
+    component: &CPU,
+    library: "xla_plugins/xla_cpu_pjrt/xla_cpu_pjrt.so",
+};
+
+impl KnownPlugin {
+    /// Looks at the setting, then beside this library, then where the command installs it.
+    pub fn find(&self) -> Result<PathBuf> {
+        let Self { name, setting, .. } = self;
+        if let Some(path) = folders::setting(setting) {
+            if !path.exists() {
+                bail!(
+                    NotFound,
+                    "{setting} names {}, which does not exist. Correct it, or unset it and run \
+                     `reactant-extra install {name}`",
+                    path.display()
+                );
+            }
+            return Ok(std::path::absolute(path)?);
+        }
+        let file_name = Path::new(self.library).file_name().expect("it names a file");
+        let beside = folders::own_file().map(|own| own.with_file_name(file_name));
+        let installed = self.component.dir().ok().map(|dir| dir.join(self.library));
+        let places: Vec<_> = beside.into_iter().chain(installed).collect();
+        if let Some(found) = places.iter().find(|place| place.exists()) {
+            return Ok(found.clone());
+        }
+        let tried: String = places.iter().map(|place| format!(", {}", place.display())).collect();
+        let advice = match self.component.wheels[0].sha256() {
+            Ok(_) => format!("Run `reactant-extra install {name}`"),
+            Err(unpublished) => format!("{unpublished}. Build a plugin and set {setting} to it"),
+        };
+        bail!(NotFound, "found no {name} plugin. Tried {setting} (not set){tried}. {advice}")
+    }
+}

@@ -1,0 +1,11 @@
+//! Finding, installing and loading the makers' binaries.
+
+mod component;
+mod find;
+mod install;
+mod load;
+
+pub use component::{CPU, Component, Wheel};
+pub use find::{CPU_PLUGIN, KnownPlugin};
+pub use install::install;
+pub use load::Plugin;

@@ -1,0 +1,193 @@
+//! A plugin's client, and its devices.
+
+use std::any::Any;
+use std::sync::{Arc, OnceLock, Weak};
+
+use once_cell::sync::OnceCell;
+use parking_lot::Mutex;
+
+use super::device::Description;
+use super::fields::Fields;
+use super::{Device, Executable, cache, in_flight};
+use crate::error::{Context, Result};
+use crate::pjrt::sys::*;
+use crate::pjrt::{Api, Value, slice, text};
+use crate::plugin::{CPU_PLUGIN, Plugin};
+use crate::{handlers, host};
+
+/// Each has a thread of its own.
+const MAX_CPU_DEVICES: i64 = 2048;
+
+pub struct Client {
+    pub plugin: &'static Plugin,
+    pub(super) raw: Raw,
+    pub platform: String,
+    pub platform_version: String,
+    pub process_index: i32,
+    /// Whether buffers are in the host's memory.
+    pub is_cpu: bool,
+    /// Whether an execution returns before it is done.
+    pub(super) asynchronous: bool,
+    pub(super) descriptions: Vec<Description>,
+    /// The plugin's own `DebugOptions`.
+    pub(super) debug_defaults: OnceCell<Fields>,
+    pub(super) gate: Mutex<Weak<Executable>>,
+    /// The host's handles to it and its devices, which are theirs for life.
+    pub handles: OnceLock<Box<dyn Any + Send + Sync>>,
+}
+
+// SAFETY: PJRT's objects may be used from any thread.
+unsafe impl Send for Client {}
+// SAFETY: as above.
+unsafe impl Sync for Client {}
+
+impl Client {
+    /// A client with as many CPU devices as `XLA_FLAGS` asks for, or else one.
+    pub fn cpu(asynchronous: bool) -> Result<Arc<Self>> {
+        let flags = std::env::var("XLA_FLAGS").unwrap_or_default();
+        let flag = "--xla_force_host_platform_device_count=";
+        let count = flags.split_whitespace().filter_map(|word| word.strip_prefix(flag)).next_back();
+        let count = count.map_or(Ok(1), |count| {
+            let number = count.trim_matches(['"', '\'']).parse();
+            number
+                .map_err(|_| error!(InvalidArgument, "{flag}{count} in XLA_FLAGS is not a number"))
+        })?;
+        let options = [("cpu_device_count".into(), Value::Integer(count))];
+        let mut client = Self::create(Plugin::load(&CPU_PLUGIN.find()?)?, &options)?;
+        client.asynchronous = asynchronous;
+        Ok(Arc::new(client))
+    }
+
+    pub fn new(plugin: &'static Plugin, options: &[(String, Value)]) -> Result<Arc<Self>> {
+        Self::create(plugin, options).map(Arc::new)
+    }
+
+    fn create(plugin: &'static Plugin, options: &[(String, Value)]) -> Result<Self> {
+        for (name, value) in options {
+            // The CPU plugin aborts on these.
+            if name == "cpu_device_count" && !matches!(value, Value::Integer(1..=MAX_CPU_DEVICES)) {
+                bail!(
+                    InvalidArgument,
+                    "the CPU device count must be an integer from 1 to {MAX_CPU_DEVICES}, and is {value}"
+                );
+            }
+        }
+        host::callback::refuse("make a client")?;
+        cache::note_flags();
+        plugin.initialize()?;
+        handlers::register_builtins()?;
+
+        let options: Vec<_> = options.iter().map(|(name, value)| value.to_pjrt(name)).collect();
+        let args = PJRT_Client_Create {
+            create_options: options.as_ptr(),
+            num_options: options.len(),
+            ..Default::default()
+        };
+        let doing = || format!("cannot make a client of {plugin}");
+        // SAFETY: the options outlive the call.
+        let raw = host::blocking(|| unsafe { plugin.api.call(args) }).context(doing)?.client;
+        let mut client = Self {
+            plugin,
+            raw,
+            platform: String::new(),
+            platform_version: String::new(),
+            process_index: 0,
+            is_cpu: false,
+            asynchronous: true,
+            descriptions: Vec::new(),
+            debug_defaults: OnceCell::new(),
+            gate: Mutex::default(),
+            handles: OnceLock::new(),
+        };
+        client.describe().context(doing)?;
+        handlers::attach(plugin.api, &client.platform);
+        if client.is_cpu
+            && plugin.path.is_some()
+            && let Err(reason) = host::pool::attach(plugin.api.table() as usize)
+        {
+            tracing::info!("{plugin} runs without the memory pool: {reason}");
+        }
+        Ok(client)
+    }
+
+    fn describe(&mut self) -> Result<()> {
+        let (api, client) = (self.api(), self.raw);
+        if client.is_null() {
+            bail!(Internal, "PJRT_Client_Create gave neither a client nor an error");
+        }
+        // SAFETY: the client is live, and owns the strings and the list that it returns.
+        unsafe {
+            let name = api.call(PJRT_Client_PlatformName { client, ..Default::default() })?;
+            self.platform = text(name.platform_name, name.platform_name_size).into();
+            self.is_cpu = self.platform == "cpu";
+            if let Ok(version) =
+                api.call(PJRT_Client_PlatformVersion { client, ..Default::default() })
+            {
+                self.platform_version =
+                    text(version.platform_version, version.platform_version_size).into();
+            }
+            self.process_index =
+                api.call(PJRT_Client_ProcessIndex { client, ..Default::default() })?.process_index;
+            let list = api.call(PJRT_Client_Devices { client, ..Default::default() })?;
+            for &device in slice(list.devices, list.num_devices) {
+                self.descriptions.push(Description::new(api, device)?);
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub fn api(&self) -> Api {
+        self.plugin.api
+    }
+
+    /// Whether the platform lays arrays out densely and row-major by default. TPUs tile them.
+    pub fn is_row_major(&self) -> bool {
+        matches!(&*self.platform, "cpu" | "cuda" | "rocm")
+    }
+
+    /// All devices, those of other processes included.
+    pub fn devices(self: &Arc<Self>) -> impl Iterator<Item = Device> {
+        (0..self.descriptions.len()).map(|index| Device::new(self.clone(), index))
+    }
+
+    pub fn addressable_devices(self: &Arc<Self>) -> impl Iterator<Item = Device> {
+        self.devices().filter(|device| device.is_addressable)
+    }
+
+    pub fn device(self: &Arc<Self>, id: i32) -> Result<Device> {
+        self.devices().find(|device| device.id == id).ok_or_else(|| {
+            let count = self.descriptions.len();
+            error!(
+                InvalidArgument,
+                "none of the {} client's {count} devices has the id {id}", self.platform
+            )
+        })
+    }
+
+    pub fn addressable_device(self: &Arc<Self>, local_id: i32) -> Result<Device> {
+        self.addressable_devices().find(|device| device.local_id == local_id).ok_or_else(|| {
+            let count = self.addressable_devices().count();
+            error!(
+                InvalidArgument,
+                "none of the {} client's {count} addressable devices has the local id {local_id}",
+                self.platform
+            )
+        })
+    }
+
+    /// Lets go of finished executions, which keep their client alive.
+    pub fn release_finished_work() {
+        in_flight::prune();
+    }
+}
+
+impl Drop for Client {
+    fn drop(&mut self) {
+        if !self.raw.is_null() {
+            let args = PJRT_Client_Destroy { client: self.raw, ..Default::default() };
+            // SAFETY: every object of this client held a reference to it, so none is left.
+            let _ = host::blocking(|| unsafe { self.api().call(args) });
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! From a program to an executable, by way of the cache.
+
+use std::sync::Arc;
+
+use super::loaded::Loaded;
+use super::{Client, Executable, Options, Source, cache};
+use crate::error::{Context, Result};
+use crate::host::store::PROGRAMS;
+use crate::{handlers, host};
+
+impl Executable {
+    pub fn compile(client: &Arc<Client>, source: Source, options: Options) -> Result<Arc<Self>> {
+        host::callback::refuse("compile")?;
+        let client = client.clone();
+        host::offload(move || Self::compile_here(&client, source.into(), options))
+            .context(|| "cannot compile the program")
+            .map(Arc::new)
+    }
+
+    pub(super) fn compile_here(
+        client: &Arc<Client>,
+        source: Arc<Source>,
+        options: Options,
+    ) -> Result<Self> {
+        let executable = Self::cached_or_fresh(client, source.clone(), options.clone())?;
+        // The plugin would take a buffer of any layout for any parameter, and misread it.
+        let other_layout = |executable: &Self| {
+            let signature = executable.signature.as_ref()?;
+            (client.is_row_major() && !signature.is_row_major).then(|| signature.parameters.clone())
+        };
+        let Some(parameters) = other_layout(&executable) else { return Ok(executable) };
+        let executable = Self::cached_or_fresh(client, source, options.row_major(&parameters))?;
+        if other_layout(&executable).is_some() {
+            bail!(Unimplemented, "its results are not row-major; remove their mhlo.layout_mode");
+        }
+        Ok(executable)
+    }
+
+    fn cached_or_fresh(
+        client: &Arc<Client>,
+        source: Arc<Source>,
+        options: Options,
+    ) -> Result<Self> {
+        let resolved = options.resolve(client)?;
+        let key = cache::key(client, &source, &resolved).filter(|_| !options.dumps());
+        if let Some(bytes) = key.and_then(|key| PROGRAMS.get(key)) {
+            match Loaded::deserialize(client, &bytes) {
+                Ok(loaded) => {
+                    tracing::debug!("the program came from the cache");
+                    return Self::new(loaded, source, options);
+                }
+                Err(error) => tracing::warn!("cannot load a cached program: {error}"),
+            }
+        }
+        tracing::debug!("compiling {} bytes", source.code().len());
+        let loaded = Loaded::compile(client, &source, &resolved)
+            .map_err(|error| handlers::explain(client.api(), &client.platform, error))?;
+        let executable = Self::new(loaded, source, options)?;
+        if let Some(key) = key
+            && executable.signature.as_ref().is_some_and(|signature| !signature.may_hold_address)
+            && let Ok(bytes) = executable.loaded.serialize()
+        {
+            PROGRAMS.put(key, &bytes);
+        }
+        Ok(executable)
+    }
+}

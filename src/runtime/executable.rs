@@ -1,0 +1,79 @@
+//! A compiled program.
+
+use std::sync::Arc;
+
+use super::gate::Gate;
+use super::loaded::Loaded;
+use super::{Client, Device, Options, Signature, Source};
+use crate::error::{Code, Context, Result};
+
+pub struct Executable {
+    pub(super) loaded: Loaded,
+    /// The devices of this process that it runs on. A portable executable has none.
+    pub devices: Vec<Device>,
+    pub num_replicas: usize,
+    pub num_partitions: usize,
+    pub num_results: usize,
+    /// Unknown if the plugin does not show its optimized programs.
+    pub(super) signature: Option<Signature>,
+    pub(super) gate: Option<Gate>,
+    pub source: Arc<Source>,
+    pub options: Options,
+}
+
+impl Executable {
+    pub(super) fn new(loaded: Loaded, source: Arc<Source>, options: Options) -> Result<Self> {
+        let signature = match loaded.optimized_program() {
+            Err(error) if error.code == Code::Unimplemented => None,
+            module => {
+                Some(Signature::decode(&module.context(|| "cannot read the program's signature")?)?)
+            }
+        };
+        let (num_replicas, num_partitions, num_results) = loaded.counts()?;
+        let devices = loaded.devices()?;
+        let needs_gate = loaded.client.is_cpu
+            && devices.len() <= 1
+            && signature.as_ref().is_some_and(|signature| signature.may_run_long);
+        // A plugin that takes no handlers can have no gate, and still runs the program.
+        let gate = needs_gate.then(|| Gate::new(&loaded.client).ok()).flatten();
+        Ok(Self {
+            loaded,
+            devices,
+            num_replicas,
+            num_partitions,
+            num_results,
+            signature,
+            gate,
+            source,
+            options,
+        })
+    }
+
+    #[inline]
+    pub fn client(&self) -> &Arc<Client> {
+        &self.loaded.client
+    }
+
+    pub fn signature(&self) -> Result<&Signature> {
+        let unknown = || {
+            error!(Unimplemented, "{} does not tell a program's signature", self.client().plugin)
+        };
+        self.signature.as_ref().ok_or_else(unknown)
+    }
+
+    /// For a program that goes to, or comes from, another process.
+    pub fn refuse_addresses(&self) -> Result<()> {
+        match self.signature.as_ref().and_then(|signature| signature.holds_address.as_ref()) {
+            Some(target) => bail!(
+                FailedPrecondition,
+                "the program's call of {target} holds an address, which is valid only in the process that made it"
+            ),
+            None => Ok(()),
+        }
+    }
+
+    /// An `HloModuleProtoWithConfig`.
+    pub fn optimized_program(&self) -> Result<Vec<u8>> {
+        self.loaded.optimized_program()
+    }
+}

@@ -1,0 +1,142 @@
+//! The completion of work on a device.
+
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use once_cell::sync::OnceCell;
+
+use super::in_flight;
+use crate::error::Result;
+use crate::host::wait::Signal;
+use crate::host::{self, callback};
+use crate::pjrt::Api;
+use crate::pjrt::sys::*;
+
+/// A wake-up costs tens of microseconds, which is more than most small programs take.
+const SPIN: Duration = Duration::from_micros(150);
+
+/// An event does not depend on its client, so a future keeps nothing else alive.
+pub struct Future {
+    api: Api,
+    event: Raw,
+    outcome: OnceLock<Result<()>>,
+    signal: OnceCell<Arc<Signal>>,
+}
+
+// SAFETY: PJRT's objects may be used from any thread.
+unsafe impl Send for Future {}
+// SAFETY: as above.
+unsafe impl Sync for Future {}
+
+impl Future {
+    /// Takes over a `PJRT_Event`. NULL stands for work that is done.
+    #[inline]
+    pub(super) fn new(api: Api, event: Raw) -> Self {
+        let outcome = if event.is_null() { OnceLock::from(Ok(())) } else { OnceLock::new() };
+        Self { api, event, outcome, signal: OnceCell::new() }
+    }
+
+    /// How the work ended, if it has.
+    #[inline]
+    pub fn outcome(&self) -> Option<&Result<()>> {
+        self.outcome.get().or_else(|| {
+            // SAFETY: the event is ours.
+            match unsafe {
+                self.api.call(PJRT_Event_IsReady { event: self.event, ..Default::default() })
+            } {
+                Ok(PJRT_Event_IsReady { is_ready: false, .. }) => None,
+                _ => Some(self.settle()),
+            }
+        })
+    }
+
+    /// Whether it is already known to have ended well.
+    #[inline]
+    pub(super) fn has_succeeded(&self) -> bool {
+        matches!(self.outcome.get(), Some(Ok(())))
+    }
+
+    #[inline]
+    pub fn wait(&self) -> Result<()> {
+        self.wait_until(None).map(drop)
+    }
+
+    /// Says whether the work ended before the deadline. Its failure is an error.
+    #[inline]
+    pub fn wait_until(&self, deadline: Option<Instant>) -> Result<bool> {
+        if self.outcome().is_none() && !self.wait_for_end(deadline)? {
+            return Ok(false);
+        }
+        self.settle().clone().map(|()| true)
+    }
+
+    /// Waits for the work to end, well or badly.
+    pub(super) fn wait_for_end(&self, deadline: Option<Instant>) -> Result<bool> {
+        callback::refuse("wait for a running program")?;
+        let ended = self.spin() || self.signal()?.wait(deadline)?;
+        in_flight::prune();
+        Ok(ended)
+    }
+
+    /// Waits whatever happens, as one must while the plugin has a pointer to the host's memory.
+    pub(super) fn finish(self) -> Result<()> {
+        host::blocking(|| self.settle().clone())
+    }
+
+    #[inline]
+    fn settle(&self) -> &Result<()> {
+        let args = PJRT_Event_Await { event: self.event, ..Default::default() };
+        // SAFETY: the event is ours.
+        self.outcome.get_or_init(|| unsafe { self.api.call(args) }.map(drop))
+    }
+
+    fn spin(&self) -> bool {
+        let start = Instant::now();
+        while self.outcome().is_none() {
+            match start.elapsed() {
+                spent if spent > SPIN => return false,
+                // The program may need this core.
+                spent if spent > SPIN / 16 => std::thread::yield_now(),
+                _ => std::hint::spin_loop(),
+            }
+        }
+        true
+    }
+
+    fn signal(&self) -> Result<&Arc<Signal>> {
+        unsafe extern "C" fn on_ready(error: Raw, listener: Raw) {
+            // SAFETY: PJRT calls this once, with the box from below and an error that is ours.
+            unsafe {
+                let (api, signal) = *Box::from_raw(listener.cast::<(Api, Arc<Signal>)>());
+                if !error.is_null() {
+                    api.take_error(error);
+                }
+                signal.set();
+            }
+        }
+        self.signal.get_or_try_init(|| {
+            let signal = Arc::new(Signal::default());
+            let user_arg = Box::into_raw(Box::new((self.api, signal.clone()))).cast();
+            let args = PJRT_Event_OnReady {
+                event: self.event,
+                callback: Some(on_ready),
+                user_arg,
+                ..Default::default()
+            };
+            // SAFETY: the event is ours, and the callback owns its argument.
+            unsafe { self.api.call(args) }.map(|_| signal)
+        })
+    }
+}
+
+impl Drop for Future {
+    #[inline]
+    fn drop(&mut self) {
+        if !self.event.is_null() {
+            // SAFETY: the event is ours.
+            let _ = unsafe {
+                self.api.call(PJRT_Event_Destroy { event: self.event, ..Default::default() })
+            };
+        }
+    }
+}

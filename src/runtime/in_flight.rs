@@ -1,0 +1,72 @@
+//! Executions that have not been seen to finish, and what must outlive them.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+
+use super::storage::Storage;
+use super::{Executable, Future};
+use crate::error::Result;
+use crate::host::chore::Chore;
+
+pub struct Execution {
+    pub futures: SmallVec<[Arc<Future>; 1]>,
+    /// The addresses of the plugin's buffers that it reads.
+    pub reads: SmallVec<[usize; 8]>,
+    /// Destroying a donated buffer blocks until its execution ends. Destroying a client does too.
+    pub _keeps: (Arc<Executable>, Vec<Arc<Storage>>),
+}
+
+static RUNNING: Mutex<VecDeque<Execution>> = Mutex::new(VecDeque::new());
+static ANY_RUNNING: AtomicBool = AtomicBool::new(false);
+
+/// Lets go of executions that the host never waits for.
+static SWEEP: Chore = Chore::new("reactant-sweep", Duration::from_millis(100), prune);
+
+pub fn add(execution: Execution) {
+    prune();
+    let mut running = RUNNING.lock();
+    running.push_back(execution);
+    ANY_RUNNING.store(true, Relaxed);
+    drop(running);
+    SWEEP.schedule();
+}
+
+/// Forgets the executions that have ended, and says whether any is left.
+pub fn prune() -> bool {
+    let has_ended =
+        |execution: &Execution| execution.futures.iter().all(|future| future.outcome().is_some());
+    // They are dropped after the lock, since that may destroy a client.
+    let mut ended = SmallVec::<[Execution; 2]>::new();
+    let mut running = RUNNING.lock();
+    let mut index = 0;
+    while let Some(execution) = running.get(index) {
+        if has_ended(execution) {
+            ended.extend(running.remove(index));
+        } else {
+            index += 1;
+        }
+    }
+    ANY_RUNNING.store(index > 0, Relaxed);
+    drop(running);
+    index > 0
+}
+
+/// Waits for the executions that read `storage`.
+#[inline]
+pub fn wait_for_readers(storage: &Storage) -> Result<()> {
+    if !ANY_RUNNING.load(Relaxed) {
+        return Ok(());
+    }
+    let reads = |execution: &&Execution| execution.reads.contains(&(storage.raw as usize));
+    let readers: Vec<_> =
+        RUNNING.lock().iter().filter(reads).flat_map(|reader| reader.futures.clone()).collect();
+    readers
+        .iter()
+        .filter(|future| future.outcome().is_none())
+        .try_for_each(|future| future.wait_for_end(None).map(drop))
+}

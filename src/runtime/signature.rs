@@ -1,0 +1,230 @@
+//! What we need to know of a compiled program, read from the plugin's optimized module.
+
+use std::sync::Arc;
+
+use prost::Message;
+
+use super::Shape;
+use crate::error::Result;
+use crate::handlers;
+use crate::pjrt::ElementType;
+
+/// Loops that are known to end within this many rounds in all cannot keep a caller for long.
+const FEW_ROUNDS: u64 = 100_000;
+
+/// The shapes are those on each device.
+pub struct Signature {
+    pub parameters: Vec<Arc<Shape>>,
+    pub results: Vec<Arc<Shape>>,
+    /// For each parameter, whether a result takes over its memory when it is donated.
+    pub aliased: Vec<bool>,
+    pub is_row_major: bool,
+    /// Whether it loops for a long or unknown time.
+    pub may_run_long: bool,
+    /// The target of a custom call that is given an address in this process.
+    pub holds_address: Option<String>,
+    /// Whether it passes attributes to a host's handler, which may take one for an address.
+    pub may_hold_address: bool,
+}
+
+impl Signature {
+    /// Reads an `HloModuleProtoWithConfig`.
+    pub(super) fn decode(bytes: &[u8]) -> Result<Self> {
+        let ModuleWithConfig { module, config } = ModuleWithConfig::decode(bytes)?;
+        let module = module.unwrap_or_default();
+        let layout = config.and_then(|config| config.entry_computation_layout);
+        let Some(program) = layout.or(module.host_program_shape) else {
+            bail!(Internal, "the optimized module has no signature");
+        };
+        let tupled = matches!(&program.parameters[..], [only] if only.is_tuple());
+        let parameters = if tupled { program.parameters[0].leaves() } else { &program.parameters };
+        let results = program.result.as_ref().map_or(&[][..], ShapeProto::leaves);
+
+        let mut aliased = vec![false; parameters.len()];
+        for alias in module.input_output_alias.iter().flat_map(|aliases| &aliases.entries) {
+            let index = alias.parameter_shape_index.first().unwrap_or(&alias.parameter_number);
+            if let Some(flag) = aliased.get_mut(*index as usize) {
+                *flag = true;
+            }
+        }
+
+        let instructions =
+            || module.computations.iter().flat_map(|computation| &computation.instructions);
+        let calls = || instructions().filter(|instruction| instruction.opcode == "custom-call");
+        let loops = instructions().filter(|instruction| instruction.opcode == "while");
+        let rounds = loops
+            .map(Instruction::trip_count)
+            .try_fold(1u64, |rounds, count| rounds.checked_mul(count?.max(1)));
+        let holds_address =
+            calls().find(|call| call.holds_address()).map(|call| call.custom_call_target.clone());
+        let shapes = |protos: &[ShapeProto]| {
+            protos.iter().map(ShapeProto::to_shape).collect::<Result<Vec<_>>>()
+        };
+        Ok(Self {
+            parameters: shapes(parameters)?,
+            results: shapes(results)?,
+            aliased,
+            is_row_major: parameters.iter().chain(results).all(ShapeProto::is_row_major),
+            may_run_long: rounds.is_none_or(|rounds| rounds > FEW_ROUNDS),
+            may_hold_address: holds_address.is_some()
+                || calls().any(|call| {
+                    call.backend_config.contains(&b'=')
+                        && handlers::is_from_host(&call.custom_call_target)
+                }),
+            holds_address,
+        })
+    }
+}
+
+// The fields that we read of XLA's hlo.proto, xla.proto and xla_data.proto.
+
+#[derive(Message)]
+struct ModuleWithConfig {
+    #[prost(message, optional, tag = "1")]
+    module: Option<Module>,
+    #[prost(message, optional, tag = "2")]
+    config: Option<Config>,
+}
+
+#[derive(Message)]
+struct Config {
+    #[prost(message, optional, tag = "1")]
+    entry_computation_layout: Option<ProgramShape>,
+}
+
+#[derive(Message)]
+struct Module {
+    #[prost(message, repeated, tag = "3")]
+    computations: Vec<Computation>,
+    #[prost(message, optional, tag = "4")]
+    host_program_shape: Option<ProgramShape>,
+    #[prost(message, optional, tag = "8")]
+    input_output_alias: Option<Aliases>,
+}
+
+#[derive(Message)]
+struct Aliases {
+    #[prost(message, repeated, tag = "1")]
+    entries: Vec<Alias>,
+}
+
+#[derive(Message)]
+struct Alias {
+    #[prost(int64, tag = "2")]
+    parameter_number: i64,
+    #[prost(int64, repeated, tag = "3")]
+    parameter_shape_index: Vec<i64>,
+}
+
+#[derive(Message)]
+struct Computation {
+    #[prost(message, repeated, tag = "2")]
+    instructions: Vec<Instruction>,
+}
+
+#[derive(Message)]
+struct Instruction {
+    #[prost(string, tag = "2")]
+    opcode: String,
+    #[prost(string, tag = "28")]
+    custom_call_target: String,
+    #[prost(bytes, tag = "43")]
+    backend_config: Vec<u8>,
+}
+
+impl Instruction {
+    fn trip_count(&self) -> Option<u64> {
+        let config = str::from_utf8(&self.backend_config).ok()?;
+        config.split_once(r#""known_trip_count":{"n":""#)?.1.split('"').next()?.parse().ok()
+    }
+
+    fn holds_address(&self) -> bool {
+        self.custom_call_target.starts_with("enzymexla_compile_")
+            || String::from_utf8_lossy(&self.backend_config).contains("callback_ptr")
+    }
+}
+
+#[derive(Message)]
+struct ProgramShape {
+    #[prost(message, repeated, tag = "1")]
+    parameters: Vec<ShapeProto>,
+    #[prost(message, optional, tag = "2")]
+    result: Option<ShapeProto>,
+}
+
+#[derive(Message)]
+pub(super) struct ShapeProto {
+    #[prost(int32, tag = "2")]
+    element_type: i32,
+    #[prost(int64, repeated, tag = "3")]
+    dimensions: Vec<i64>,
+    #[prost(message, repeated, tag = "4")]
+    tuple_shapes: Vec<ShapeProto>,
+    #[prost(message, optional, tag = "5")]
+    layout: Option<Layout>,
+    #[prost(bool, repeated, tag = "6")]
+    is_dynamic_dimension: Vec<bool>,
+}
+
+#[derive(Message)]
+struct Layout {
+    #[prost(int64, repeated, tag = "1")]
+    minor_to_major: Vec<i64>,
+    #[prost(int64, tag = "7")]
+    element_size_in_bits: i64,
+    #[prost(int64, tag = "16")]
+    tail_padding_alignment_in_elements: i64,
+}
+
+impl ShapeProto {
+    pub fn row_major(shape: &Shape) -> Self {
+        let element_type = shape.element_type();
+        let layout = Layout {
+            minor_to_major: shape.row_major(),
+            element_size_in_bits: if element_type.is_whole_bytes() {
+                0
+            } else {
+                element_type.bits() as i64
+            },
+            tail_padding_alignment_in_elements: 1,
+        };
+        Self {
+            element_type: element_type as i32,
+            dimensions: shape.dims().into(),
+            tuple_shapes: Vec::new(),
+            layout: (element_type != ElementType::Token).then_some(layout),
+            is_dynamic_dimension: vec![false; shape.dims().len()],
+        }
+    }
+
+    fn is_tuple(&self) -> bool {
+        self.element_type == 13
+    }
+
+    fn leaves(&self) -> &[Self] {
+        if self.is_tuple() { &self.tuple_shapes } else { std::slice::from_ref(self) }
+    }
+
+    fn is_row_major(&self) -> bool {
+        self.layout.as_ref().is_none_or(|layout| layout.minor_to_major.iter().rev().is_sorted())
+    }
+
+    fn to_shape(&self) -> Result<Arc<Shape>> {
+        if self.is_tuple() {
+            bail!(
+                Unimplemented,
+                "@main takes or returns a nested tuple; pass its arrays one by one"
+            );
+        }
+        if self.is_dynamic_dimension.contains(&true) {
+            bail!(
+                Unimplemented,
+                "@main takes or returns an array of dynamic size; pad it to a fixed size"
+            );
+        }
+        Ok(Arc::new(Shape::new(
+            ElementType::from_xla(self.element_type.into())?,
+            &self.dimensions,
+        )?))
+    }
+}
