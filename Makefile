@@ -1,0 +1,55 @@
+# make        builds the library, installs the CPU plugin and runs the C example
+# make test   sets up what the tests need, then runs the linters and all tests
+# make bench  times the library beside jaxlib
+
+# Where Python's packages, Julia and cbindgen are set up.
+TOOLS ?= target/tools
+export TOOLS := $(abspath $(TOOLS))
+
+RELEASE := target/release
+VENV := $(TOOLS)/venv
+CBINDGEN := $(TOOLS)/bin/cbindgen
+JULIAS := $(TOOLS)/julia-1.10 $(TOOLS)/julia-1.12
+
+.PHONY: example build plugin header lint test bench
+
+example: plugin
+	$(CC) -std=c99 -Wall -Wextra -Werror -Iinclude examples/add.c -o $(RELEASE)/add \
+	  -L$(RELEASE) -lReactantExtra -Wl,-rpath,'$$ORIGIN'
+	$(RELEASE)/add
+
+build:
+	cargo build --release --locked
+
+plugin: build
+	$(RELEASE)/reactant-extra install cpu
+
+header: $(CBINDGEN)
+	$(CBINDGEN) --quiet --output include/reactant_extra.h
+
+lint: $(CBINDGEN) $(VENV)/ready
+	cargo fmt --all --check
+	cargo clippy --release --locked --workspace --all-targets -- -D warnings
+	$(CBINDGEN) --quiet | diff -u include/reactant_extra.h - || { echo 'run `make header`'; false; }
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/mypy
+
+test: lint plugin $(JULIAS)
+	cargo test --release --locked --workspace --lib
+	$(VENV)/bin/pytest
+
+bench: plugin $(VENV)/ready $(TOOLS)/julia-1.12
+	$(VENV)/bin/python benches/run.py
+
+$(CBINDGEN):
+	cargo install cbindgen --version 0.29.4 --locked --debug --root $(TOOLS)
+
+$(VENV)/ready: ffi-tests/requirements.txt
+	python3 -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --requirement $<
+	touch $@
+
+$(TOOLS)/julia-%:
+	@command -v micromamba >/dev/null || { echo "Install micromamba, or link Julia $*'s folder as $@"; false; }
+	micromamba create --yes --quiet --prefix $@ --channel conda-forge julia=$*

@@ -1,0 +1,19 @@
+import os
+
+import pytest
+from library import Client, raw
+
+os.environ["TPU_SKIP_MDS_QUERY"] = "1"
+os.environ["JAX_PLATFORMS"] = "cpu"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    os.environ["REACTANT_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def client():
+    client = Client()
+    yield client
+    raw.FreeClient(client.handle)

@@ -1,0 +1,540 @@
+// libReactantExtra runs XLA programs. These rules hold for every function that does not say otherwise.
+//
+// Errors. A failing call returns NULL, zero or nothing, or a nonzero absl status code if it returns
+// a status. ReactantLastError then has the message. A function with an `error` parameter also stores
+// the message there, for good: do not free it. Any other calls the ReactantThrowError hook, if set.
+//
+// Handles. A pointer to an opaque type is a checked token, and not an address. One that is NULL,
+// freed or of another kind is an error. Handles may be freed in any order. Freeing NULL or a freed
+// handle does nothing, and no function that frees changes the last error or calls the hook.
+//
+// Pointers. Other arguments are borrowed until the call returns. They must be valid for the sizes
+// given, and strings end with a NUL. An array may be NULL if it is empty.
+//
+// Threads. Every function may be called from any thread, on any handle, at the same time as any
+// other. Inside a handler, a call that would run a program or wait for one is refused. So is every
+// call in a child that was forked after a client was made.
+//
+// Arrays are dense and row-major.
+
+#ifndef REACTANT_EXTRA_H
+#define REACTANT_EXTRA_H
+
+// Generated from src/abi by `make header`. Do not edit.
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+// XLA's `PrimitiveType` codes. On the host, an element of under 8 bits has a byte to itself, and is
+// in its low bits.
+typedef enum ReactantElementType {
+  REACTANT_PRED = 1,
+  REACTANT_S8 = 2,
+  REACTANT_S16 = 3,
+  REACTANT_S32 = 4,
+  REACTANT_S64 = 5,
+  REACTANT_U8 = 6,
+  REACTANT_U16 = 7,
+  REACTANT_U32 = 8,
+  REACTANT_U64 = 9,
+  REACTANT_F16 = 10,
+  REACTANT_F32 = 11,
+  REACTANT_F64 = 12,
+  REACTANT_C64 = 15,
+  REACTANT_BF16 = 16,
+  REACTANT_TOKEN = 17,
+  REACTANT_C128 = 18,
+  REACTANT_F8E5M2 = 19,
+  REACTANT_F8E4M3FN = 20,
+  REACTANT_S4 = 21,
+  REACTANT_U4 = 22,
+  REACTANT_F8E4M3B11FNUZ = 23,
+  REACTANT_F8E5M2FNUZ = 24,
+  REACTANT_F8E4M3FNUZ = 25,
+  REACTANT_S2 = 26,
+  REACTANT_U2 = 27,
+  REACTANT_F8E4M3 = 28,
+  REACTANT_F8E3M4 = 29,
+  REACTANT_S1 = 30,
+  REACTANT_U1 = 31,
+  REACTANT_F4E2M1FN = 32,
+  REACTANT_F8E8M0FNU = 33,
+  REACTANT_F6E3M2FN = 35,
+  REACTANT_F6E2M3FN = 36,
+} ReactantElementType;
+
+// Which member of a `ReactantOption` holds its value.
+typedef enum ReactantOptionKind {
+  REACTANT_OPTION_STRING = 0,
+  REACTANT_OPTION_INTEGER = 1,
+  REACTANT_OPTION_INTEGERS = 2,
+  REACTANT_OPTION_REAL = 3,
+  // In `integer`.
+  REACTANT_OPTION_BOOL = 4,
+} ReactantOptionKind;
+
+// The end of an execution.
+typedef struct FutureType FutureType;
+
+// A plugin's table of functions, as XLA's pjrt_c_api.h defines it.
+typedef struct PJRT_Api PJRT_Api;
+
+// An array on a device.
+typedef struct PjRtBuffer PjRtBuffer;
+
+// A connection to one platform's devices.
+typedef struct PjRtClient PjRtClient;
+
+// A device. It belongs to its client, has one handle for life, and is never freed by the host.
+typedef struct PjRtDevice PjRtDevice;
+
+// A compiled program. Any number of threads may run it at once.
+typedef struct PjRtLoadedExecutable PjRtLoadedExecutable;
+
+// A device's memory use, in bytes. A figure that is not known is INT64_MIN.
+typedef struct JLAllocatorStats {
+  int64_t num_allocs;
+  int64_t bytes_in_use;
+  int64_t peak_bytes_in_use;
+  int64_t largest_alloc_size;
+  int64_t bytes_limit;
+  int64_t bytes_reserved;
+  int64_t peak_bytes_reserved;
+  int64_t bytes_reservable_limit;
+  int64_t largest_free_block_bytes;
+  int64_t pool_bytes;
+  int64_t peak_pool_bytes;
+} JLAllocatorStats;
+
+// The type and dimensions of a parameter or a result, on each device.
+typedef struct ReactantShape {
+  // A `ReactantElementType`.
+  int32_t element_type;
+  size_t rank;
+  // Borrowed until the executable is freed.
+  const int64_t *dims;
+  // The size of such an array on the host.
+  size_t bytes;
+} ReactantShape;
+
+// An operand or a result of a custom call. It is dense, and row-major unless the call's
+// `operand_layouts` or `result_layouts` say otherwise.
+typedef struct ReactantArray {
+  // A `ReactantElementType`.
+  int32_t element_type;
+  size_t rank;
+  const int64_t *dims;
+  // In the device's memory. Do not write to an operand.
+  void *data;
+} ReactantArray;
+
+// An entry of a custom call's `backend_config`. One in a nested dictionary is named `outer.inner`.
+typedef struct ReactantAttribute {
+  const char *name;
+  // A `ReactantElementType`, or 0 for a string.
+  int32_t element_type;
+  // The number of elements, which is 1 for a scalar, or a string's length in bytes.
+  size_t count;
+  // A string is followed by a NUL.
+  const void *data;
+} ReactantAttribute;
+
+// One custom call. All of it is borrowed until the handler returns.
+typedef struct ReactantCall {
+  // Later releases may add fields at the end.
+  size_t struct_size;
+  const struct ReactantArray *inputs;
+  size_t num_inputs;
+  const struct ReactantArray *outputs;
+  size_t num_outputs;
+  const struct ReactantAttribute *attributes;
+  size_t num_attributes;
+  // The GPU stream to order work on, or NULL on the CPU.
+  void *stream;
+  // Room for the message of a handler that fails, as in `snprintf(call->error, call->error_size, ...)`.
+  char *error;
+  size_t error_size;
+} ReactantCall;
+
+// Serves a custom call, on any thread and perhaps on several at once. It returns false to fail.
+typedef bool (*ReactantHandler)(const struct ReactantCall *call, void *user_data);
+
+typedef struct PjRtClient HeldPjRtClient;
+
+typedef struct PjRtBuffer HeldPjRtBuffer;
+
+// One of a plugin's create options. Its kind must be the one that the plugin expects.
+typedef struct ReactantOption {
+  const char *name;
+  // A `ReactantOptionKind`.
+  int32_t kind;
+  const char *string;
+  int64_t integer;
+  const int64_t *integers;
+  size_t num_integers;
+  double real;
+} ReactantOption;
+
+// Asks the host to collect garbage: all of it if `full` is true, else what is cheap to find.
+typedef void (*ReactantCollector)(bool full, void *user_data);
+
+#ifdef __cplusplus
+extern "C" {
+#endif // __cplusplus
+
+// If the host sets this, a failing function that has no `error` parameter calls it with the
+// message, as the last thing that it does. The hook may return, throw or `longjmp`.
+extern void (*ReactantThrowError)(const char *message);
+
+// The error of this thread's last call, or NULL if it succeeded. It is borrowed until the thread's
+// next call.
+const char *ReactantLastError(void);
+
+// The absl status code of this thread's last call: 0 if it succeeded.
+int32_t ReactantLastErrorCode(void);
+
+// Copies `data`, an array of the element type `ptype` and the `dim` dimensions `cshape`, to a device.
+// The caller may reuse `data` at once. Free the result with `PjRtBufferFree`.
+struct PjRtBuffer *ArrayFromHostBuffer(struct PjRtClient *client,
+                                       const void *data,
+                                       uint64_t ptype,
+                                       size_t dim,
+                                       const int64_t *cshape,
+                                       struct PjRtDevice *device);
+
+// Makes a buffer whose contents are arbitrary. Free it with `PjRtBufferFree`.
+struct PjRtBuffer *UninitPJRTBuffer(struct PjRtClient *client,
+                                    struct PjRtDevice *device,
+                                    uint64_t ptype,
+                                    uint64_t shapeLen,
+                                    const uint64_t *shape);
+
+// Copies a buffer to a device of any client, or to its own. Free the copy with `PjRtBufferFree`.
+struct PjRtBuffer *CopyBufferToDevice(struct PjRtBuffer *buffer, struct PjRtDevice *dst_device);
+
+// Frees a buffer, donated or not. Running programs keep its memory for as long as they need it.
+void PjRtBufferFree(struct PjRtBuffer *buffer);
+
+// Waits for the buffer and copies all of it to `data`. Fails if the execution that computes it did.
+void BufferToHost(struct PjRtBuffer *buffer, void *data);
+
+// As `BufferToHost`, for the `size` bytes from `offset` on. `bufferP` is not used.
+void CopyFromBuffer(struct PjRtClient *client,
+                    struct PjRtBuffer *buffer,
+                    void *data,
+                    size_t offset,
+                    size_t size,
+                    struct PjRtBuffer **bufferP);
+
+// Overwrites `size` bytes of the buffer from `offset` on. Programs that were launched earlier see
+// the old contents. The handle stays the same, so `bufferP` is not used.
+void CopyToBuffer(struct PjRtClient *client,
+                  struct PjRtBuffer *buffer,
+                  const void *data,
+                  size_t offset,
+                  size_t size,
+                  struct PjRtBuffer **bufferP);
+
+// Waits for the programs that use the buffer, and returns its address in the device's memory. That
+// is valid until the buffer is freed or donated. The host may write there while no program uses it.
+// Elements of under 8 bits are packed.
+void *UnsafeBufferPointer(struct PjRtBuffer *buffer);
+
+// The buffer's dimensions, borrowed until it is freed.
+const int64_t *BufferShape(struct PjRtBuffer *buffer);
+
+// The number of the buffer's dimensions.
+int64_t BufferNDimensions(struct PjRtBuffer *buffer);
+
+// The buffer's `ReactantElementType`.
+int BufferPrimitiveType(struct PjRtBuffer *buffer);
+
+// Whether the buffer is in the host's memory.
+uint8_t BufferOnCPU(struct PjRtBuffer *buffer);
+
+// The buffer's device. It belongs to the client.
+struct PjRtDevice *BufferToDevice(struct PjRtBuffer *buffer);
+
+// The buffer's client: the handle that was returned when it was made.
+struct PjRtClient *BufferToClient(struct PjRtBuffer *buffer);
+
+// Frees a client. Its buffers, executables and futures stay valid, and so do its devices until the
+// last buffer and executable are freed.
+void FreeClient(struct PjRtClient *client);
+
+// The number of devices, those of other processes included.
+int ClientNumDevices(struct PjRtClient *client);
+
+// The number of devices that this process can use.
+int ClientNumAddressableDevices(struct PjRtClient *client);
+
+// This process's place among those that share the devices.
+int ClientProcessIndex(struct PjRtClient *client);
+
+// The device with this global id. It belongs to the client.
+struct PjRtDevice *ClientGetDevice(struct PjRtClient *client, int device_id);
+
+// The device of this process with this local id. It belongs to the client.
+struct PjRtDevice *ClientGetAddressableDevice(struct PjRtClient *client, int device_id);
+
+// The platform's name, such as "cpu" or "cuda". Free it with `free`.
+char *ClientGetPlatformName(struct PjRtClient *client);
+
+// Fills `out_devices`, which has room for `ClientNumDevices`. They belong to the client.
+void ClientGetDevices(struct PjRtClient *client, struct PjRtDevice **out_devices);
+
+// Fills `out_devices`, which has room for `ClientNumAddressableDevices`. They belong to the client.
+void ClientGetAddressableDevices(struct PjRtClient *client, struct PjRtDevice **out_devices);
+
+// The device's client: the handle that was returned when it was made.
+struct PjRtClient *DeviceToClient(struct PjRtDevice *device);
+
+// The device's model. Free it with `free`.
+char *DeviceGetKind(struct PjRtDevice *device);
+
+// The id that `ClientGetAddressableDevice` takes.
+int64_t PjRtDeviceGetLocalDeviceId(struct PjRtDevice *device);
+
+// The id that `ClientGetDevice` takes.
+int64_t PjRtDeviceGetGlobalDeviceId(struct PjRtDevice *device);
+
+// The hardware's own number, such as a CUDA ordinal. PJRT makes it the local id.
+int64_t PjRtDeviceGetLocalHardwareId(struct PjRtDevice *device);
+
+// Whether this process can use the device.
+bool pjrt_device_is_addressable(struct PjRtDevice *device);
+
+// Fills `jlstats`. On the CPU it counts the device's buffers, and the pool's figures are the whole
+// process's.
+void PjRtDeviceGetAllocatorStats(struct PjRtDevice *device, struct JLAllocatorStats *jlstats);
+
+// Compiles StableHLO, as text or bytecode. `options` is a `CompileOptionsProto`, or NULL for the
+// first device with XLA's defaults. Free the result with `ExecutableFree`.
+struct PjRtLoadedExecutable *ReactantCompile(struct PjRtClient *client,
+                                             const char *code,
+                                             size_t code_size,
+                                             const char *options,
+                                             size_t options_size);
+
+// XLA's default `DebugOptions` with `XLA_FLAGS` applied, to edit and put in compile options. It
+// loads the CPU plugin. Free the `*size` bytes with `free`.
+void *ReactantGetDebugOptions(size_t *size);
+
+// The default `CompileOptionsProto`. Free the `*size` bytes with `free`.
+void *ReactantGetCompileOptions(size_t *size);
+
+// Writes an executable to a file, with its StableHLO. A program that holds an address of this
+// process is refused.
+void ReactantExecutableSave(struct PjRtLoadedExecutable *exec, const char *file);
+
+// Opens a saved executable, and compiles it again if the plugin or the machine differs. The file
+// holds machine code: trust it as you would a shared library. Free the result with `ExecutableFree`.
+struct PjRtLoadedExecutable *ReactantExecutableLoad(struct PjRtClient *client,
+                                                    const char *file);
+
+// Frees an executable. Executions that are running go on.
+void ExecutableFree(struct PjRtLoadedExecutable *exec);
+
+// The executable's client: the handle that was returned when it was made.
+struct PjRtClient *PjRtLoadedExecutableGetClient(struct PjRtLoadedExecutable *exec);
+
+// The number of replicas that it was compiled for.
+int PjRtLoadedExecutableNumReplicas(struct PjRtLoadedExecutable *exec);
+
+// The number of partitions that it was compiled for.
+int PjRtLoadedExecutableNumPartitions(struct PjRtLoadedExecutable *exec);
+
+// The number of the program's parameters.
+size_t ReactantExecutableNumParameters(struct PjRtLoadedExecutable *exec);
+
+// The number of the program's results.
+size_t ReactantExecutableNumResults(struct PjRtLoadedExecutable *exec);
+
+// The shape of a parameter, counting from 0.
+struct ReactantShape ReactantExecutableGetParameterShape(struct PjRtLoadedExecutable *exec,
+                                                         size_t index);
+
+// The shape of a result, counting from 0.
+struct ReactantShape ReactantExecutableGetResultShape(struct PjRtLoadedExecutable *exec,
+                                                      size_t index);
+
+// Runs a program on one device. It checks the count, type, shape and device of the arguments.
+//
+// An argument is donated if its flag in `is_arg_donatable` is set and the program aliases it to a
+// result. It must then only be freed. NULL donates nothing.
+//
+// Fills `op_results`, and `future_results` with a future for each result; the host frees both. Sets
+// `*futures` to whether it gave futures. Both of these may be NULL: reading a result waits anyway.
+//
+// A small program runs before this returns, and then its failure is this call's. Any other's sticks
+// to its futures and its results. A program with no results is always awaited.
+void XLAExecuteSharded(struct PjRtLoadedExecutable *exec,
+                       int num_args,
+                       struct PjRtBuffer *const *op_args,
+                       struct PjRtDevice *device,
+                       const uint8_t *is_arg_donatable,
+                       int num_results,
+                       struct PjRtBuffer **op_results,
+                       uint8_t *futures,
+                       struct FutureType **future_results);
+
+// As `XLAExecuteSharded`, on all of the program's devices in this process: each replica's partitions
+// in turn. `op_args` has the first device's arguments, then the next's, and so do the results.
+// `num_results` and the flags are those of one device.
+void XLAExecute(struct PjRtLoadedExecutable *exec,
+                int op_args_len,
+                struct PjRtBuffer *const *op_args,
+                const uint8_t *is_arg_donatable,
+                int num_results,
+                struct PjRtBuffer **op_results,
+                uint8_t *futures,
+                struct FutureType **future_results);
+
+// Frees a future. Its execution goes on.
+void FreeFuture(struct FutureType *future);
+
+// Whether the execution has ended, well or badly.
+uint8_t FutureIsReady(struct FutureType *future);
+
+// Waits for the execution, and fails if it did.
+void FutureAwait(struct FutureType *future);
+
+// As `FutureAwait`, for at most `seconds`. Returns whether the execution has succeeded. Running out
+// of time returns false and is not an error.
+bool ReactantFutureAwaitFor(struct FutureType *future, double seconds);
+
+// Adds an XLA FFI handler, an `XLA_FFI_Handler *` built against any version of XLA's headers, for
+// present and future clients of `platform` ("Host" or "cpu", "CUDA", ...). It must never be unloaded.
+// A name keeps its first handler. Returns a status code.
+int32_t ReactantRegisterFfiHandler(const char *name,
+                                   const char *platform,
+                                   void *handler);
+
+// As `ReactantRegisterFfiHandler`, for a plain C function. `user_data` must stay valid for good.
+int32_t ReactantRegisterHandler(const char *name,
+                                const char *platform,
+                                ReactantHandler handler,
+                                void *user_data);
+
+// Always fails: the CPU plugin has no way to take a custom call of XLA's older, untyped kind.
+void RegisterCustomCallTarget(const char *name, void *address, const char *platform);
+
+// Registers `reactant_julia_callback`, with the other built-in handlers. Making a client does so too.
+void registerReactantXLAFFI(void);
+
+// Registers `xla_throw_error` and `xla_always_throw_error`, with the other built-in handlers. Making
+// a client does so too.
+void registerEnzymeJaXXLAFFI(void);
+
+// As `FreeClient`.
+void pjrt_client_dtor(HeldPjRtClient *client);
+
+// As `ClientNumDevices`.
+int pjrt_client_num_devices(HeldPjRtClient *client);
+
+// As `ClientNumAddressableDevices`.
+int pjrt_client_num_addressable_devices(HeldPjRtClient *client);
+
+// As `ClientProcessIndex`.
+int pjrt_client_pid(HeldPjRtClient *client);
+
+// As `ClientGetDevice`.
+struct PjRtDevice *pjrt_client_get_device(HeldPjRtClient *client, int device_id);
+
+// As `ClientGetAddressableDevice`.
+struct PjRtDevice *pjrt_client_get_addressable_device(HeldPjRtClient *client, int device_id);
+
+// As `ClientGetPlatformName`.
+char *pjrt_client_platform_name(HeldPjRtClient *client);
+
+// As `ArrayFromHostBuffer`.
+HeldPjRtBuffer *pjrt_buffer_from_host(HeldPjRtClient *client,
+                                      const void *data,
+                                      uint64_t ptype,
+                                      size_t dim,
+                                      const int64_t *cshape,
+                                      struct PjRtDevice *device);
+
+// As `PjRtBufferFree`.
+void pjrt_buffer_dtor(HeldPjRtBuffer *buffer);
+
+// As `UnsafeBufferPointer`.
+void *pjrt_buffer_unsafe_buffer_pointer(HeldPjRtBuffer *buffer);
+
+// As `BufferOnCPU`.
+bool pjrt_buffer_is_on_cpu(HeldPjRtBuffer *buffer);
+
+// As `CopyBufferToDevice`.
+HeldPjRtBuffer *pjrt_buffer_copy_to_device(HeldPjRtBuffer *buffer, struct PjRtDevice *dst_device);
+
+// As `BufferToHost`.
+void pjrt_buffer_to_host(HeldPjRtBuffer *buffer, void *data);
+
+// Waits for the buffer, and prints its shape and elements to stdout.
+void pjrt_buffer_print(HeldPjRtBuffer *buffer);
+
+// As `BufferToDevice`.
+struct PjRtDevice *pjrt_buffer_get_device(HeldPjRtBuffer *buffer);
+
+// A new handle to the buffer's client. Free it with `pjrt_client_dtor`.
+HeldPjRtClient *pjrt_buffer_get_client(HeldPjRtBuffer *buffer);
+
+// Makes a client on the CPU plugin, which it looks for at `REACTANT_CPU_PLUGIN`, then beside this
+// library, then where `reactant-extra install cpu` puts it. The client has one device, or as many as
+// `--xla_force_host_platform_device_count` in `XLA_FLAGS` says. Unless `asynchronous` is set, an
+// execution returns only when it is done. `node_id` must be 0. Free it with `FreeClient`.
+struct PjRtClient *MakeCPUClient(uint8_t asynchronous,
+                                 int node_id);
+
+// Makes a client of the plugin at `library_path`, with named create options. Free it with
+// `FreeClient`.
+struct PjRtClient *ReactantClientCreate(const char *library_path,
+                                        const struct ReactantOption *options,
+                                        size_t num_options);
+
+// Loads a plugin under the name `device_type`. It and its table stay for the life of the process.
+const struct PJRT_Api *LoadPjrtPlugin(const char *device_type,
+                                      const char *library_path,
+                                      const char **error);
+
+// Initializes the plugin that was loaded as `device_type`. Returns a status code.
+int InitializePjrtPlugin(const char *device_type, const char **error);
+
+// Loads and initializes any PJRT plugin, and makes a client with the plugin's default options.
+// `client_name` is not used. Free the client with `FreeClient`.
+struct PjRtClient *MakeClientUsingPluginAPI(const char *device_type,
+                                            const char *library_path,
+                                            const char *client_name,
+                                            const char **error);
+
+// As `MakeClientUsingPluginAPI`, for a table that the host has. It must never be unloaded.
+struct PjRtClient *MakeClientFromApi(const struct PJRT_Api *api,
+                                     const char *device_type,
+                                     const char *client_name,
+                                     const char **error);
+
+// As `MakeClientUsingPluginAPI`, for the libtpu at `TPU_LIBRARY_PATH`, or else at `tpu_path`.
+struct PjRtClient *MakeTPUClient(const char *tpu_path, const char **error);
+
+// Starts logging as `REACTANT_LOG` says. Making a client does so too.
+void InitializeLogs(void);
+
+// Logs what has at least the absl severity `level`: 0 info, 1 warning, 2 error, 3 nothing.
+// A plugin takes the level that is set when it loads.
+void SetLogLevel(int level);
+
+// Sets the verbosity of this library's modules whose path starts with `module_pattern`, such as
+// `ReactantExtra::runtime`: 0 info, 1 debug, 2 trace. For XLA's own, set `TF_CPP_VMODULE`.
+void SetModuleLogLevel(const char *module_pattern, int level);
+
+// Has `collector` called as buffers pile up, and before an allocation fails, so that the host can
+// free those that it no longer uses. It runs on the allocating thread and may free handles. NULL
+// removes it. Julia needs none.
+void ReactantCollectorSet(ReactantCollector collector, void *user_data);
+
+#ifdef __cplusplus
+}  // extern "C"
+#endif  // __cplusplus
+
+#endif  /* REACTANT_EXTRA_H */
