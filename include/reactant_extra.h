@@ -287,6 +287,9 @@ void ClientGetDevices(struct PjRtClient *client, struct PjRtDevice **out_devices
 // Fills `out_devices`, which has room for `ClientNumAddressableDevices`. They belong to the client.
 void ClientGetAddressableDevices(struct PjRtClient *client, struct PjRtDevice **out_devices);
 
+// Always 0: no CUDA is linked into this library. It loads nothing.
+int32_t ReactantHermeticCudaGetVersion(void);
+
 // The device's client: the handle that was returned when it was made.
 struct PjRtClient *DeviceToClient(struct PjRtDevice *device);
 

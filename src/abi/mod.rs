@@ -8,6 +8,7 @@ mod boundary;
 mod buffer;
 mod client;
 mod convert;
+mod cuda;
 mod device;
 mod element;
 mod executable;
