@@ -77,6 +77,9 @@ typedef enum ReactantOptionKind {
 // The end of an execution.
 typedef struct FutureType FutureType;
 
+// A program in XLA's own form.
+typedef struct HeldHloModule HeldHloModule;
+
 // A plugin's table of functions, as XLA's pjrt_c_api.h defines it.
 typedef struct PJRT_Api PJRT_Api;
 
@@ -482,6 +485,15 @@ struct PjRtDevice *pjrt_buffer_get_device(HeldPjRtBuffer *buffer);
 
 // A new handle to the buffer's client. Free it with `pjrt_client_dtor`.
 HeldPjRtClient *pjrt_buffer_get_client(HeldPjRtBuffer *buffer);
+
+// Stores the executable's optimized module in `*hlo_modules`, and 1 in `*nmodules`: all partitions
+// run the same one. Free it with `FreeHloModule`.
+void PjRtLoadedExecutableGetHloModules(struct PjRtLoadedExecutable *exec,
+                                       struct HeldHloModule **hlo_modules,
+                                       int32_t *nmodules);
+
+// Frees a module.
+void FreeHloModule(struct HeldHloModule *hlo_module);
 
 // Makes a client on the CPU plugin, which it looks for at `REACTANT_CPU_PLUGIN`, then beside this
 // library, then where `reactant-extra install cpu` puts it. The client has one device, or as many as

@@ -16,5 +16,6 @@ mod future;
 mod handle;
 mod handler;
 mod held;
+mod hlo;
 mod plugin;
 mod process;

@@ -10,6 +10,7 @@ mod execute;
 mod fields;
 mod future;
 mod gate;
+pub mod hlo;
 mod in_flight;
 mod loaded;
 pub mod npy;
