@@ -11,7 +11,7 @@ VENV := $(TOOLS)/venv
 CBINDGEN := $(TOOLS)/bin/cbindgen
 JULIAS := $(TOOLS)/julia-1.10 $(TOOLS)/julia-1.12
 
-.PHONY: example build plugin header lint test bench
+.PHONY: example build plugin compiler header lint test bench
 
 example: plugin
 	$(CC) -std=c99 -Wall -Wextra -Werror -Iinclude examples/add.c -o $(RELEASE)/add \
@@ -24,6 +24,9 @@ build:
 plugin: build
 	$(RELEASE)/reactant-extra install cpu
 
+compiler: build
+	$(RELEASE)/reactant-extra install compiler
+
 header: $(CBINDGEN)
 	$(CBINDGEN) --quiet --output include/reactant_extra.h
 
@@ -35,7 +38,7 @@ lint: $(CBINDGEN) $(VENV)/ready
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy
 
-test: lint plugin $(JULIAS)
+test: lint plugin compiler $(JULIAS)
 	cargo test --release --locked --workspace --lib
 	$(VENV)/bin/pytest
 

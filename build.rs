@@ -2,6 +2,7 @@ fn main() {
     cxx_build::bridge("src/host/barrier.rs").std("c++17").compile("barrier");
     println!("cargo::rerun-if-changed=src/host/barrier.rs");
     println!("cargo::rerun-if-changed=src/host/barrier.h");
+    println!("cargo::rustc-env=TARGET={}", std::env::var("TARGET").expect("cargo sets it"));
 
     if std::env::var("CARGO_CFG_TARGET_OS").is_ok_and(|os| os == "linux") {
         // cxx's runtime would otherwise be exported beside our ABI.

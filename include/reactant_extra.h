@@ -26,6 +26,23 @@
 #include <stddef.h>
 #include <stdint.h>
 
+// The library also exports MLIR's C API. To use it, include MLIR's own headers before this one.
+#ifndef MLIR_C_IR_H
+typedef struct MlirAttribute { const void *ptr; } MlirAttribute;
+typedef struct MlirBlock { void *ptr; } MlirBlock;
+typedef struct MlirContext { void *ptr; } MlirContext;
+typedef struct MlirDialectRegistry { void *ptr; } MlirDialectRegistry;
+typedef struct MlirLocation { const void *ptr; } MlirLocation;
+typedef struct MlirModule { const void *ptr; } MlirModule;
+typedef struct MlirOperation { void *ptr; } MlirOperation;
+typedef struct MlirType { const void *ptr; } MlirType;
+typedef struct MlirValue { const void *ptr; } MlirValue;
+typedef struct MlirStringRef { const char *data; size_t length; } MlirStringRef;
+#endif
+#ifndef MLIR_C_PASS_H
+typedef struct MlirOpPassManager { void *ptr; } MlirOpPassManager;
+#endif
+
 // XLA's `PrimitiveType` codes. On the host, an element of under 8 bits has a byte to itself, and is
 // in its low bits.
 typedef enum ReactantElementType {
@@ -289,6 +306,175 @@ void ClientGetDevices(struct PjRtClient *client, struct PjRtDevice **out_devices
 
 // Fills `out_devices`, which has room for `ClientNumAddressableDevices`. They belong to the client.
 void ClientGetAddressableDevices(struct PjRtClient *client, struct PjRtDevice **out_devices);
+
+// Compiles a module, and leaves it as it is. `options` is a `CompileOptionsProto`, or NULL for the
+// first device with XLA's defaults. Free the result with `ExecutableFree`.
+struct PjRtLoadedExecutable *ClientCompileWithProto(struct PjRtClient *client,
+                                                    MlirModule module,
+                                                    const char *options,
+                                                    size_t options_size);
+
+// As `ClientCompileWithProto`, for the device `device_id`. If that is negative, it compiles for
+// `mesh_ids`: the first replica's partitions, then the next's. A cache's path is read only if the
+// cache is enabled.
+struct PjRtLoadedExecutable *ClientCompile(struct PjRtClient *client,
+                                           MlirModule module,
+                                           int64_t device_id,
+                                           const int64_t *mesh_ids,
+                                           int64_t num_mesh_ids,
+                                           const char *xla_gpu_cuda_data_dir,
+                                           bool use_shardy_partitioner,
+                                           int64_t num_replicas,
+                                           int64_t num_partitions,
+                                           bool use_spmd_partitioning,
+                                           bool kernel_cache_enabled,
+                                           const char *kernel_cache_path,
+                                           bool autotune_cache_enabled,
+                                           const char *autotune_cache_path,
+                                           int process_id,
+                                           bool enable_enzyme_comms);
+
+// Adds StableHLO, Shardy and the other dialects that programs use to a registry.
+void InitializeRegistry(MlirDialectRegistry registry);
+
+// Loads MLIR, which registers its passes. Enzyme's start with the first pipeline that runs.
+void InitializePasses(MlirDialectRegistry _registry);
+
+// Loads those dialects into a context, and admits Enzyme's as unregistered ones.
+void RegisterDialects(MlirContext context);
+
+// The activity of an argument or result of `enzyme.autodiff`: 0 is active, 1 duplicated, 2 constant,
+// 3 duplicated without its value, 4 active without it, and 5 constant without it.
+MlirAttribute enzymeActivityAttrGet(MlirContext context,
+                                    int32_t activity);
+
+// Parses operations onto the end of a block. They are always verified, on their own. Invalid
+// code gives a diagnostic and false.
+bool mlirOperationInject(MlirContext context,
+                         MlirBlock block,
+                         MlirStringRef code,
+                         MlirLocation _location,
+                         bool _verify);
+
+// Parses and verifies one operation, which the caller owns. Invalid code gives a diagnostic and
+// a null operation.
+MlirOperation mlirOperationParse(MlirContext context,
+                                 MlirBlock _block,
+                                 MlirStringRef code,
+                                 MlirLocation _location,
+                                 bool _verify);
+
+// Whether the operation is a function, of any dialect.
+bool mlirIsFunctionOpInterface(MlirOperation operation);
+
+// The type of a function. Any other operation is an error.
+MlirType mlirGetFunctionTypeFromOperation(MlirOperation operation);
+
+// The function that holds the operation, or a null operation.
+MlirOperation mlirGetParentOfTypeFunctionOp(MlirOperation operation);
+
+// Sets an attribute on one argument of a `func.func`.
+void ReactantFuncSetArgAttr(MlirOperation function,
+                            ptrdiff_t index,
+                            MlirStringRef name,
+                            MlirAttribute value);
+
+// Sets an attribute on one result of a `func.func`.
+void ReactantFuncSetResultAttr(MlirOperation function,
+                               ptrdiff_t index,
+                               MlirStringRef name,
+                               MlirAttribute value);
+
+// Moves the symbols of `source` into `target`, as private ones, and renames those that clash.
+// Returns the one that was called `entry`. The caller still owns `source`, which is then empty.
+MlirOperation LinkInModule(MlirModule target, MlirModule source, const char *entry);
+
+// Splits MLIR text into at most `capacity` tokens, and returns their number.
+//  
+// The kinds are 1 `%value`, 2 `@symbol`, 3 `^block`, 4 string, 5 punctuation, 6 keyword,
+// 7 identifier, 8 `#attribute`, 9 `!type`, 10 number, 11 integer type, and -1 for an error.
+int32_t ReactantLexMLIR(MlirContext _context,
+                        const char *input,
+                        int32_t length,
+                        int32_t *kinds,
+                        int32_t *offsets,
+                        int32_t *lengths,
+                        int32_t capacity);
+
+// Prints an operation to stderr.
+void dump_op(MlirOperation operation);
+
+// Prints a value to stderr.
+void dump_mval(MlirValue value);
+
+// Writes an operation to a file, with its locations.
+void dump_operation(MlirOperation operation, const char *path);
+
+// Writes a string to a file.
+void dump_string(const char *string, const char *path);
+
+// The target that this library was built for, as LLVM names it. Free it with `free`.
+char *GetDefaultTargetTriple(void);
+
+// Does nothing. It names a symbol for the `lower-jit` pass, and programs that need that pass are
+// refused.
+void EnzymeJaXMapSymbol(const char *_name, void *_address);
+
+// Does nothing. Upstream's handler calls CPU code that `lower-jit` made.
+void RegisterEnzymeXLACPUHandler(void);
+
+// Does nothing. Upstream's handler calls GPU code that `lower-jit` made.
+void RegisterEnzymeXLAGPUHandler(void);
+
+// Always fails: the MLIR provider cannot import LLVM IR.
+MlirModule ConvertLLVMToMLIR(void *_module, MlirContext _context);
+
+// Always fails: the MLIR provider cannot import LLVM IR.
+MlirModule ConvertLLVMStrToMLIR(const char *_text, MlirContext _context);
+
+// Always fails: the MLIR provider cannot import LLVM IR.
+MlirModule ConvertLLVMBCToMLIR(const uint8_t *_bitcode, size_t _size, MlirContext _context);
+
+// Always fails: LLVM is inside the plugin.
+void ReactantLLVMParseCommandLineOptions(int _count,
+                                         const char *const *_arguments,
+                                         const char *_overview);
+
+// Always fails: LLVM is inside the plugin.
+void *ReactantCompileMhloToLLVM(const char *_text,
+                                size_t _size,
+                                char **_output,
+                                uint8_t _xla_runtime,
+                                const char *_pipeline);
+
+// Does nothing, as `ReactantCompileMhloToLLVM` returns only NULL.
+void ReactantFreeLocalExecutable(void *_executable);
+
+// Always fails: LLVM is inside the plugin.
+void ReactantCreateLLVMMod(const char *_function,
+                           size_t _function_size,
+                           const char *_source,
+                           size_t _source_size,
+                           const int64_t *_output_shapes,
+                           const size_t *_output_ranks,
+                           size_t _output_shape_count,
+                           const char *const *_output_names,
+                           size_t _output_name_count,
+                           const int64_t *_input_shapes,
+                           const size_t *_input_ranks,
+                           size_t _input_shape_count,
+                           const char *const *_input_names,
+                           size_t _input_name_count,
+                           const char *const *_arguments,
+                           size_t _argument_count,
+                           int _mode,
+                           int _language,
+                           uint8_t _xla_runtime,
+                           const char *_pipeline,
+                           void **_module,
+                           void **_context,
+                           size_t *_offset,
+                           size_t *_scratch_size);
 
 // Always 0: no CUDA is linked into this library. It loads nothing.
 int32_t ReactantHermeticCudaGetVersion(void);

@@ -8,6 +8,7 @@
 pub mod error;
 
 mod abi;
+pub mod compiler;
 pub mod handlers;
 pub mod host;
 pub mod pjrt;

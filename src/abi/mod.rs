@@ -7,6 +7,7 @@
 mod boundary;
 mod buffer;
 mod client;
+mod compiler;
 mod convert;
 mod cuda;
 mod device;
@@ -17,5 +18,7 @@ mod handle;
 mod handler;
 mod held;
 mod hlo;
+/// cbindgen:ignore
+mod mlir;
 mod plugin;
 mod process;

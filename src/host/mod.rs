@@ -2,6 +2,7 @@
 
 pub mod barrier;
 pub mod callback;
+pub mod child;
 pub mod chore;
 pub mod collector;
 pub mod copy;

@@ -1,10 +1,12 @@
 //! Finding, installing and loading the makers' binaries.
 
+mod compiler;
 mod component;
 mod find;
 mod install;
 mod load;
 
+pub use compiler::{COMPILER, PROVIDER_LIBRARY, WORKER_FOLDER};
 pub use component::{CPU, Component, Wheel};
 pub use find::{CPU_PLUGIN, KnownPlugin};
 pub use install::install;

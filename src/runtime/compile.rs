@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use super::loaded::Loaded;
 use super::{Client, Executable, Options, Source, cache};
+use crate::compiler::mlir::MlirModule;
+use crate::compiler::program::{self, Program};
 use crate::error::{Context, Result};
 use crate::host::store::PROGRAMS;
 use crate::{handlers, host};
@@ -15,6 +17,17 @@ impl Executable {
         host::offload(move || Self::compile_here(&client, source.into(), options))
             .context(|| "cannot compile the program")
             .map(Arc::new)
+    }
+
+    /// Compiles a module that the host built with MLIR's C API.
+    pub fn compile_module(
+        client: &Arc<Client>,
+        module: MlirModule,
+        options: Options,
+    ) -> Result<Arc<Self>> {
+        let Program { text, uses_shardy } = program::export(module)?;
+        let options = if uses_shardy { options.with_shardy() } else { options };
+        Self::compile(client, Source::new(text.as_bytes())?, options)
     }
 
     pub(super) fn compile_here(

@@ -22,6 +22,7 @@ const RESULT_LAYOUT: u32 = 2;
 const DEBUG_OPTIONS: u32 = 3;
 const NUM_REPLICAS: u32 = 4;
 const NUM_PARTITIONS: u32 = 5;
+const USE_SHARDY: u32 = 19;
 // DebugOptions
 const DUMP_TO: u32 = 109;
 const EXTRA_OPTIONS: u32 = 500;
@@ -102,6 +103,12 @@ impl Options {
         let mut options = Self::default();
         options.top.set(PORTABLE, Record::integer(1));
         options
+    }
+
+    /// Any other partitioner would ignore a program's `sdy` shardings.
+    pub(super) fn with_shardy(mut self) -> Self {
+        self.build.set(USE_SHARDY, Record::integer(1));
+        self
     }
 
     pub fn encode(&self) -> Vec<u8> {

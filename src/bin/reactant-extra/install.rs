@@ -16,12 +16,15 @@ pub struct Install {
 enum Name {
     /// XLA's CPU plugin
     Cpu,
+    /// MLIR and Enzyme, which Reactant.jl needs
+    Compiler,
 }
 
 impl Install {
     pub fn run(self) -> Result<()> {
         let folder = match self.component {
             Name::Cpu => plugin::install(&plugin::CPU, &self.wheel)?,
+            Name::Compiler => ReactantExtra::compiler::install(&self.wheel)?,
         };
         println!("Installed in {}", folder.display());
         Ok(())

@@ -3,6 +3,7 @@
 mod cache;
 mod doctor;
 mod install;
+mod julia;
 mod program;
 mod run;
 
@@ -15,6 +16,7 @@ use clap::Parser;
 #[command(name = "reactant-extra", version)]
 enum Command {
     Install(install::Install),
+    Julia(julia::Julia),
     Doctor(doctor::Doctor),
     Run(run::Run),
     Compile(program::Compile),
@@ -25,6 +27,7 @@ fn main() -> ExitCode {
     ReactantExtra::host::end_quietly_on_closed_pipe();
     let result = match Command::parse() {
         Command::Install(command) => command.run(),
+        Command::Julia(command) => command.run(),
         Command::Doctor(command) => command.run(),
         Command::Run(command) => command.run(),
         Command::Compile(command) => command.run(),

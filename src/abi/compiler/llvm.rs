@@ -1,0 +1,129 @@
+//! Upstream's doors to the LLVM that it links. We link none, so most of them refuse.
+
+use std::ffi::{c_char, c_int, c_void};
+
+use crate::abi::boundary::guard;
+use crate::abi::convert::malloc_copy;
+use crate::compiler::NO_KERNELS;
+use crate::compiler::mlir::*;
+use crate::error::Result;
+
+fn refuse_import() -> Result<MlirModule> {
+    bail!(Unimplemented, "cannot import LLVM IR: {NO_KERNELS}")
+}
+
+fn refuse_export<T>() -> Result<T> {
+    bail!(
+        Unimplemented,
+        "this library cannot compile to LLVM IR: XLA's LLVM is inside the plugin. To see its output, set XLA_FLAGS=--xla_dump_to=FOLDER"
+    )
+}
+
+/// The target that this library was built for, as LLVM names it. Free it with `free`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn GetDefaultTargetTriple() -> *mut c_char {
+    guard(|| malloc_copy(env!("TARGET")))
+}
+
+/// Does nothing. It names a symbol for the `lower-jit` pass, and programs that need that pass are
+/// refused.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn EnzymeJaXMapSymbol(_name: *const c_char, _address: *mut c_void) {}
+
+/// Does nothing. Upstream's handler calls CPU code that `lower-jit` made.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn RegisterEnzymeXLACPUHandler() {}
+
+/// Does nothing. Upstream's handler calls GPU code that `lower-jit` made.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn RegisterEnzymeXLAGPUHandler() {}
+
+/// Always fails: the MLIR provider cannot import LLVM IR.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn ConvertLLVMToMLIR(
+    _module: *mut c_void,
+    _context: MlirContext,
+) -> MlirModule {
+    guard(refuse_import)
+}
+
+/// Always fails: the MLIR provider cannot import LLVM IR.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn ConvertLLVMStrToMLIR(
+    _text: *const c_char,
+    _context: MlirContext,
+) -> MlirModule {
+    guard(refuse_import)
+}
+
+/// Always fails: the MLIR provider cannot import LLVM IR.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn ConvertLLVMBCToMLIR(
+    _bitcode: *const u8,
+    _size: usize,
+    _context: MlirContext,
+) -> MlirModule {
+    guard(refuse_import)
+}
+
+/// Always fails: LLVM is inside the plugin.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn ReactantLLVMParseCommandLineOptions(
+    _count: c_int,
+    _arguments: *const *const c_char,
+    _overview: *const c_char,
+) {
+    guard(|| {
+        bail!(
+            Unimplemented,
+            "this library holds no LLVM to configure: give XLA's its options with XLA_FLAGS=--xla_backend_extra_options=..."
+        )
+    })
+}
+
+/// Always fails: LLVM is inside the plugin.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn ReactantCompileMhloToLLVM(
+    _text: *const c_char,
+    _size: usize,
+    _output: *mut *mut c_char,
+    _xla_runtime: u8,
+    _pipeline: *const c_char,
+) -> *mut c_void {
+    guard(refuse_export)
+}
+
+/// Does nothing, as `ReactantCompileMhloToLLVM` returns only NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn ReactantFreeLocalExecutable(_executable: *mut c_void) {}
+
+/// Always fails: LLVM is inside the plugin.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn ReactantCreateLLVMMod(
+    _function: *const c_char,
+    _function_size: usize,
+    _source: *const c_char,
+    _source_size: usize,
+    _output_shapes: *const i64,
+    _output_ranks: *const usize,
+    _output_shape_count: usize,
+    _output_names: *const *const c_char,
+    _output_name_count: usize,
+    _input_shapes: *const i64,
+    _input_ranks: *const usize,
+    _input_shape_count: usize,
+    _input_names: *const *const c_char,
+    _input_name_count: usize,
+    _arguments: *const *const c_char,
+    _argument_count: usize,
+    _mode: c_int,
+    _language: c_int,
+    _xla_runtime: u8,
+    _pipeline: *const c_char,
+    _module: *mut *mut c_void,
+    _context: *mut *mut c_void,
+    _offset: *mut usize,
+    _scratch_size: *mut usize,
+) {
+    guard(refuse_export)
+}

@@ -1,0 +1,46 @@
+//! Contexts, operations and types.
+
+use super::provider;
+use crate::abi::boundary::{guard, guard_free};
+use crate::compiler::mlir::*;
+use crate::compiler::{dialects, manager};
+
+/// Also destroys the context's pass managers.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn mlirContextDestroy(context: MlirContext) {
+    let Some(provider) = provider() else { return };
+    guard_free(|| manager::destroy_all(context));
+
+    unsafe { (provider.mlirContextDestroy)(context) }
+}
+
+/// Also infers the result types of Enzyme's operations.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn mlirOperationCreate(
+    state: *mut MlirOperationState,
+) -> MlirOperation {
+    let Some(provider) = provider() else { return MlirOperation::default() };
+
+    unsafe {
+        if (*state).enable_result_type_inference
+            && let Some(result) = dialects::infer_result(&*state)
+        {
+            (*state).enable_result_type_inference = false;
+            (provider.mlirOperationStateAddResults)(state, 1, &result);
+        }
+        (provider.mlirOperationCreate)(state)
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn mlirTypeIsALLVMArrayType(ty: MlirType) -> bool {
+    guard(|| Ok(dialects::llvm_array_length(ty.checked()?).is_some()))
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn mlirLLVMArrayTypeGetNumElements(ty: MlirType) -> u32 {
+    guard(|| {
+        dialects::llvm_array_length(ty.checked()?)
+            .ok_or_else(|| error!(InvalidArgument, "{} is not an LLVM array", ty.text()))
+    })
+}

@@ -1,0 +1,203 @@
+//! Points a Julia project's Reactant.jl at this library, and back.
+
+use std::fs;
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use toml_edit::{DocumentMut, InlineTable, Item, TableLike, Value};
+
+use crate::error::{Context, Result};
+use crate::host::folders;
+
+const JLL: &str = "Reactant_jll";
+const JLL_UUID: &str = "0192cb87-2b54-54ad-80e0-3be72ad8a3c0";
+const LIBRARY_KEY: &str = "libReactantExtra_path";
+/// Any other value makes the JLL load NVIDIA's or AMD's libraries for upstream's build.
+const GPU_KEYS: [&str; 2] = ["gpu", "gpu_version"];
+/// Our table among the preferences, which says how to switch back. Julia ignores it.
+const UNDO: &str = "reactant-extra";
+
+const CHECKS: &str = include_str!("../../julia/checks.jl");
+
+/// The full path of the library that was asked for, or else of the one that came with the command.
+pub fn library(asked_for: Option<PathBuf>) -> Result<PathBuf> {
+    let name = libloading::library_filename("ReactantExtra");
+    let beside_command = || {
+        let command = folders::own_file()?;
+        let places =
+            [command.with_file_name(&name), command.parent()?.with_file_name("lib").join(&name)];
+        places.into_iter().find(|place| place.exists())
+    };
+    match asked_for.or_else(beside_command) {
+        Some(library) if library.is_file() => Ok(std::path::absolute(library)?),
+        Some(library) => bail!(NotFound, "there is no library at {}", library.display()),
+        None => {
+            bail!(NotFound, "{} is not beside this command: name it with --library", name.display())
+        }
+    }
+}
+
+pub struct Project {
+    project: TomlFile,
+    preferences: TomlFile,
+}
+
+impl Project {
+    /// Opens the project in a folder, or the one that a `Project.toml` describes.
+    pub fn open(path: &Path) -> Result<Self> {
+        let folder = if path.is_file() { path.parent().unwrap_or(path) } else { path };
+        // Julia prefers a file whose name starts with its own.
+        let file = |name: &str| {
+            let preferred = folder.join(format!("Julia{name}"));
+            if preferred.exists() { preferred } else { folder.join(name) }
+        };
+        let project = file("Project.toml");
+        if !project.exists() {
+            bail!(
+                NotFound,
+                "{} has no Project.toml: name a Julia project with --project",
+                folder.display()
+            );
+        }
+        Ok(Self {
+            project: TomlFile::read(project)?,
+            preferences: TomlFile::read(file("LocalPreferences.toml"))?,
+        })
+    }
+
+    pub fn enable(mut self, library: &Path) -> Result<()> {
+        let Some(library) = library.to_str() else {
+            bail!(
+                InvalidArgument,
+                "Julia cannot load {}: the path is not UTF-8",
+                library.display()
+            );
+        };
+        let is_first_time = !self.preferences.document.contains_key(UNDO);
+        let settings = self.preferences.table(JLL)?;
+        let mut previous = InlineTable::new();
+        for (key, value) in [(LIBRARY_KEY, library), (GPU_KEYS[0], "none"), (GPU_KEYS[1], "none")] {
+            previous.extend(replace(settings, key, value.into()).map(|old| (key, old)));
+        }
+        // Julia reads the preferences of only those packages that the project names.
+        let lists = |section| {
+            self.project.document.get(section).is_some_and(|table| table.get(JLL).is_some())
+        };
+        let is_listed = ["deps", "weakdeps", "extras"].into_iter().any(lists);
+        let undo = self.preferences.table(UNDO)?;
+        if is_first_time {
+            replace(undo, "previous", previous.into());
+        }
+        if !is_listed {
+            replace(undo, "added_to_extras", true.into());
+            replace(self.project.table("extras")?, JLL, JLL_UUID.into());
+        }
+        // The record goes first, so that an interrupted switch can be undone.
+        self.preferences.save()?;
+        self.project.save()
+    }
+
+    /// Puts back what `enable` changed. False if the project was not switched.
+    pub fn disable(mut self) -> Result<bool> {
+        let Some(undo) = self.preferences.document.remove(UNDO) else { return Ok(false) };
+        let settings = self.preferences.table(JLL)?;
+        for key in [LIBRARY_KEY, GPU_KEYS[0], GPU_KEYS[1]] {
+            match undo.get("previous").and_then(|previous| previous.get(key)?.as_value()) {
+                Some(old) => drop(replace(settings, key, old.clone())),
+                None => drop(settings.remove(key)),
+            }
+        }
+        if settings.is_empty() {
+            self.preferences.document.remove(JLL);
+            if undo.get("added_to_extras").is_some() {
+                let extras = self.project.table("extras")?;
+                extras.remove(JLL);
+                if extras.is_empty() {
+                    self.project.document.remove("extras");
+                }
+            }
+        }
+        self.project.save()?;
+        self.preferences.save_or_delete()?;
+        Ok(true)
+    }
+
+    /// Runs the acceptance checks in this project, and says whether they passed.
+    pub fn check(&self, julia: &Path) -> Result<bool> {
+        let run = || {
+            let mut script = tempfile::Builder::new().prefix("checks").suffix(".jl").tempfile()?;
+            script.write_all(CHECKS.as_bytes())?;
+            let mut project = std::ffi::OsString::from("--project=");
+            project.push(&self.project.path);
+            Command::new(julia).arg("--startup-file=no").arg(project).arg(script.path()).status()
+        };
+        let status = run().map_err(|error| {
+            error!(
+                FailedPrecondition,
+                "cannot run {}: {error}. Name Julia with --julia",
+                julia.display()
+            )
+        })?;
+        Ok(status.success())
+    }
+}
+
+/// Sets a key, keeping the comments around it, and returns the value that it had.
+fn replace(table: &mut dyn TableLike, key: &str, mut value: Value) -> Option<Value> {
+    value.decor_mut().clear();
+    let Some(slot) = table.get_mut(key).and_then(Item::as_value_mut) else {
+        table.insert(key, value.into());
+        return None;
+    };
+    std::mem::swap(slot.decor_mut(), value.decor_mut());
+    Some(std::mem::replace(slot, value))
+}
+
+/// A TOML file that keeps its comments and its order. A missing one is empty.
+struct TomlFile {
+    path: PathBuf,
+    original: String,
+    document: DocumentMut,
+}
+
+impl TomlFile {
+    fn read(path: PathBuf) -> Result<Self> {
+        let original = match fs::read_to_string(&path) {
+            Err(error) if error.kind() != ErrorKind::NotFound => {
+                bail!(InvalidArgument, "cannot read {}: {error}", path.display())
+            }
+            text => text.unwrap_or_default(),
+        };
+        match original.parse() {
+            Ok(document) => Ok(Self { path, original, document }),
+            Err(error) => bail!(InvalidArgument, "cannot read {}: {error}", path.display()),
+        }
+    }
+
+    fn table(&mut self, name: &str) -> Result<&mut dyn TableLike> {
+        match self.document.entry(name).or_insert_with(toml_edit::table).as_table_like_mut() {
+            Some(table) => Ok(table),
+            None => bail!(InvalidArgument, "{name} in {} is not a table", self.path.display()),
+        }
+    }
+
+    fn save(&self) -> Result<()> {
+        let mut text = self.document.to_string();
+        if self.original.contains("\r\n") {
+            text = text.replace("\r\n", "\n").replace('\n', "\r\n");
+        }
+        if text == self.original {
+            return Ok(());
+        }
+        folders::write_atomically(&self.path, |file| file.write_all(text.as_bytes()))
+            .context(|| format!("cannot write {}", self.path.display()))
+    }
+
+    fn save_or_delete(&self) -> Result<()> {
+        if !self.document.to_string().trim().is_empty() {
+            return self.save();
+        }
+        fs::remove_file(&self.path).context(|| format!("cannot remove {}", self.path.display()))
+    }
+}

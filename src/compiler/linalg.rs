@@ -1,0 +1,210 @@
+//! Lowers Enzyme's linear algebra for the CPU.
+//!
+//! Enzyme's own lowering calls LAPACK through `lower-jit`, which we cannot run. So LU and SVD
+//! become calls of our FFI handlers, and the rest takes Enzyme's lowering for TPUs, which is
+//! plain StableHLO.
+
+use super::mlir::*;
+use super::pipeline::Pass;
+use crate::error::Result;
+
+pub const LOWERINGS: [&str; 3] =
+    ["lower-enzymexla-linalg", "lower-enzymexla-blas", "lower-enzymexla-lapack"];
+pub const WITHOUT_LAPACK: &str = "{backend=tpu}";
+
+const LU: &str = "enzymexla.linalg.lu";
+const SVD: &str = "enzymexla.linalg.svd";
+
+/// The CPU is these passes' default.
+pub fn is_for_cpu(pass: &Pass) -> bool {
+    !pass.options.contains("backend=") || pass.options.contains("backend=cpu")
+}
+
+fn factorizations(module: MlirOperation) -> impl Iterator<Item = MlirOperation> {
+    module.descendants().into_iter().filter(|op| [LU, SVD].contains(&&*op.name()))
+}
+
+pub fn has_factorizations(module: MlirOperation) -> bool {
+    factorizations(module).next().is_some()
+}
+
+pub fn lower_factorizations(module: MlirOperation) -> Result<()> {
+    factorizations(module).try_for_each(lower)
+}
+
+/// Replaces an operation with the body of a function that computes its four results.
+fn lower(op: MlirOperation) -> Result<()> {
+    if (op.operand_count(), op.result_count()) != (1, 4) {
+        bail!(InvalidArgument, "{} needs one operand and four results", op.name());
+    }
+    let matrices = Matrices::of(op)?;
+    let results = [0, 1, 2, 3].map(|index| op.result(index).ty());
+    let body = if op.name() == LU { matrices.lu(results) } else { matrices.svd(results) };
+    let (input, results) = (&matrices.ty, results.map(MlirType::text).join(", "));
+    let function = format!("func.func @f(%a: {input}) -> ({results}) {{ {body} : {results} }}");
+    let parsed = op.context().parse_module(function)?;
+    let body = parsed.body().first_operation().body();
+    let terminator = body.terminator();
+    body.argument(0).replace_uses_with(op.operand(0));
+    for part in body.operations().into_iter().filter(|&part| part != terminator) {
+        part.move_before(op);
+    }
+    for index in 0..4 {
+        op.result(index).replace_uses_with(terminator.operand(index));
+    }
+    op.destroy();
+    Ok(())
+}
+
+/// The type of a batch of matrices.
+struct Matrices {
+    ty: String,
+    batch: Vec<i64>,
+    rows: i64,
+    columns: i64,
+    /// LAPACK's letter for the element type.
+    letter: char,
+}
+
+impl Matrices {
+    fn of(op: MlirOperation) -> Result<Self> {
+        let ty = op.operand(0).ty();
+        let shape =
+            ty.shape().filter(|shape| shape.iter().all(|&size| size >= 0)).unwrap_or_default();
+        let [ref batch @ .., rows, columns] = shape[..] else {
+            bail!(
+                InvalidArgument,
+                "{} needs matrices of a fixed size, not {}",
+                op.name(),
+                ty.text()
+            );
+        };
+        let letter = match ty.element().text().as_str() {
+            "f32" => 's',
+            "f64" => 'd',
+            "complex<f32>" => 'c',
+            "complex<f64>" => 'z',
+            other => {
+                bail!(Unimplemented, "{} needs f32 or f64, real or complex, not {other}", op.name())
+            }
+        };
+        Ok(Self { ty: ty.text(), batch: batch.to_vec(), rows, columns, letter })
+    }
+
+    /// The type of `inner`-shaped tensors of `element`, one for each matrix.
+    fn each(&self, inner: &[i64], element: &str) -> String {
+        let sizes: String = self.batch.iter().chain(inner).map(|size| format!("{size}x")).collect();
+        format!("tensor<{sizes}{element}>")
+    }
+
+    /// A call of a LAPACK handler on `%a`. Each result has a type, and a rank within the batch.
+    fn call(&self, routine: &str, config: &str, results: &[(&str, usize)]) -> String {
+        let layout = |inner: usize| {
+            // Minor to major, with each matrix in column-major order.
+            let batch = self.batch.len();
+            let order: Vec<_> = (batch..batch + inner).chain((0..batch).rev()).collect();
+            let values = if order.is_empty() { String::new() } else { format!("{order:?}") };
+            format!("dense<{values}> : tensor<{}xindex>", order.len())
+        };
+        let layouts: Vec<_> = results.iter().map(|&(_, inner)| layout(inner)).collect();
+        let types: Vec<_> = results.iter().map(|&(ty, _)| ty).collect();
+        format!(
+            "%call:{count} = stablehlo.custom_call @lapack_{letter}{routine}_ffi(%a) {{
+                api_version = 4 : i32, backend_config = {{{config}}},
+                operand_layouts = [{input_layout}], result_layouts = [{layouts}],
+                output_operand_aliases = [#stablehlo.output_operand_alias<
+                    output_tuple_indices = [0], operand_index = 0, operand_tuple_indices = []>]
+            }} : ({input}) -> ({types})",
+            count = results.len(),
+            letter = self.letter,
+            input = self.ty,
+            input_layout = layout(2),
+            layouts = layouts.join(", "),
+            types = types.join(", "),
+        )
+    }
+
+    fn svd(&self, results: [MlirType; 4]) -> String {
+        let size = self.rows.min(self.columns);
+        let thin =
+            |ty: MlirType, shape: [i64; 2]| ty.shape().is_some_and(|all| all.ends_with(&shape));
+        let is_thin = thin(results[0], [self.rows, size]) && thin(results[2], [size, self.columns]);
+        let config = format!("mode = {} : ui8", if is_thin { b'S' } else { b'A' });
+        let [u, values, vt, info] = results.map(MlirType::text);
+        let status = self.each(&[], "i32");
+        let call = self.call(
+            "gesdd",
+            &config,
+            &[(&self.ty, 2), (&values, 1), (&u, 2), (&vt, 2), (&status, 0)],
+        );
+        format!(
+            "{call}
+            %info = stablehlo.convert %call#4 : ({status}) -> {info}
+            return %call#2, %call#1, %call#3, %info"
+        )
+    }
+
+    /// LAPACK gives the row swaps, from 1. The loop applies them to `1..=rows`, by masks, so that
+    /// it serves the whole batch at once.
+    fn lu(&self, results: [MlirType; 4]) -> String {
+        let size = self.rows.min(self.columns);
+        let [_, pivots, permutation, info] = results.map(MlirType::text);
+        let (swaps, status) = (self.each(&[size], "i32"), self.each(&[], "i32"));
+        let call = self.call("getrf", "", &[(&self.ty, 2), (&swaps, 1), (&status, 0)]);
+        let (order, mask) = (self.each(&[self.rows], "i32"), self.each(&[self.rows], "i1"));
+        let (last, batch) = (self.batch.len(), (0..self.batch.len()).collect::<Vec<_>>());
+        let single = self.each(&[1], "i32");
+        // `%{name}` is entry `%i` of each vector in `source`, repeated for every row.
+        let entry = |name: &str, source: &str, ty: &str| {
+            format!(
+                "%{name}_entry = stablehlo.dynamic_slice {source}, {zeros}%i, sizes = {sizes:?}
+                    : ({ty}, {scalars}) -> {single}
+                %{name} = stablehlo.broadcast_in_dim %{name}_entry, dims = {all:?} : ({single}) -> {order}",
+                zeros = "%zero, ".repeat(last),
+                sizes = [&self.batch[..], &[1]].concat(),
+                scalars = vec!["tensor<i32>"; last + 1].join(", "),
+                all = (0..=last).collect::<Vec<_>>(),
+            )
+        };
+        let swap = format!(
+            "{pivot}
+            {current}
+            %here = stablehlo.broadcast_in_dim %i, dims = [] : (tensor<i32>) -> {order}
+            %is_here = stablehlo.compare EQ, %index, %here : ({order}, {order}) -> {mask}
+            %is_pivot = stablehlo.compare EQ, %identity, %pivot : ({order}, {order}) -> {mask}
+            %masked = stablehlo.select %is_pivot, %order, %ones : {mask}, {order}
+            %found = stablehlo.reduce(%masked init: %one) applies stablehlo.maximum
+                across dimensions = [{last}] : ({order}, tensor<i32>) -> {status}
+            %other = stablehlo.broadcast_in_dim %found, dims = {batch:?} : ({status}) -> {order}
+            %half = stablehlo.select %is_pivot, %current, %order : {mask}, {order}
+            %swapped = stablehlo.select %is_here, %other, %half : {mask}, {order}",
+            pivot = entry("pivot", "%call#1", &swaps),
+            current = entry("current", "%order", &order),
+        );
+        // No slice of an empty vector is valid, even in a loop that never runs.
+        let swap =
+            if size > 0 { swap } else { format!("%swapped = stablehlo.abs %order : {order}") };
+        format!(
+            "{call}
+            %zero = stablehlo.constant dense<0> : tensor<i32>
+            %one = stablehlo.constant dense<1> : tensor<i32>
+            %size = stablehlo.constant dense<{size}> : tensor<i32>
+            %ones = stablehlo.constant dense<1> : {order}
+            %index = stablehlo.iota dim = {last} : {order}
+            %identity = stablehlo.add %index, %ones : {order}
+            %loop:2 = stablehlo.while(%i = %zero, %order = %identity) : tensor<i32>, {order}
+            cond {{
+                %more = stablehlo.compare LT, %i, %size : (tensor<i32>, tensor<i32>) -> tensor<i1>
+                stablehlo.return %more : tensor<i1>
+            }} do {{
+                {swap}
+                %next = stablehlo.add %i, %one : tensor<i32>
+                stablehlo.return %next, %swapped : tensor<i32>, {order}
+            }}
+            %pivots = stablehlo.convert %call#1 : ({swaps}) -> {pivots}
+            %permutation = stablehlo.convert %loop#1 : ({order}) -> {permutation}
+            %info = stablehlo.convert %call#2 : ({status}) -> {info}
+            return %call#0, %pivots, %permutation, %info"
+        )
+    }
+}

@@ -1,0 +1,329 @@
+//! Methods on MLIR's handles, for our own work on a host's module.
+//!
+//! They rest on the rule that MLIR sets for every caller: a handle is used only while its object
+//! lives. The exports, which are `unsafe`, take that promise from the host.
+
+use std::ffi::{CString, c_void};
+use std::iter::successors;
+use std::ops::Deref;
+
+use super::{api, types::*};
+use crate::error::Result;
+
+/// How a method's argument is passed to C.
+trait Argument {
+    type C;
+    fn to_c(self) -> Self::C;
+}
+
+impl<H: Handle> Argument for H {
+    type C = H;
+    fn to_c(self) -> H {
+        self
+    }
+}
+
+impl Argument for &str {
+    type C = MlirStringRef;
+    fn to_c(self) -> MlirStringRef {
+        StringRef::from(self).for_call()
+    }
+}
+
+impl Argument for usize {
+    type C = isize;
+    fn to_c(self) -> isize {
+        self.cast_signed()
+    }
+}
+
+macro_rules! methods {
+    ($($handle:ident {
+        $($method:ident($($arg:ident: $type:ty),*) $(-> $result:ty)? = $function:ident;)*
+    })*) => {$(
+        impl $handle {$(
+            pub fn $method(self $(, $arg: $type)*) $(-> $result)? {
+                // SAFETY: the handles are live, by the rule at the top of this file.
+                unsafe { (api().$function)(self $(, $arg.to_c())*) }
+            }
+        )*}
+    )*};
+}
+
+methods! {
+    MlirAttribute {
+        as_location() -> MlirLocation = mlirLocationFromAttribute;
+        as_type() -> MlirType = mlirTypeAttrGetValue;
+        integer() -> i64 = mlirIntegerAttrGetValueInt;
+        is_integer() -> bool = mlirAttributeIsAInteger;
+        is_string() -> bool = mlirAttributeIsAString;
+        is_type() -> bool = mlirAttributeIsAType;
+        string() -> MlirStringRef = mlirStringAttrGetValue;
+        array_length() -> isize = mlirArrayAttrGetNumElements;
+        array_element(index: usize) -> MlirAttribute = mlirArrayAttrGetElement;
+        dictionary_length() -> isize = mlirDictionaryAttrGetNumElements;
+        dictionary_entry(index: usize) -> MlirNamedAttribute = mlirDictionaryAttrGetElement;
+    }
+    MlirBlock {
+        append(operation: MlirOperation) = mlirBlockAppendOwnedOperation;
+        argument(index: usize) -> MlirValue = mlirBlockGetArgument;
+        first_operation() -> MlirOperation = mlirBlockGetFirstOperation;
+        next() -> MlirBlock = mlirBlockGetNextInRegion;
+        parent() -> MlirOperation = mlirBlockGetParentOperation;
+        terminator() -> MlirOperation = mlirBlockGetTerminator;
+    }
+    MlirContext {
+        attribute(text: &str) -> MlirAttribute = mlirAttributeParseGet;
+        identifier(text: &str) -> MlirIdentifier = mlirIdentifierGet;
+        load_available_dialects() = mlirContextLoadAllAvailableDialects;
+        pass_manager() -> MlirPassManager = mlirPassManagerCreate;
+        string(text: &str) -> MlirAttribute = mlirStringAttrGet;
+        ty(text: &str) -> MlirType = mlirTypeParseGet;
+        unknown_location() -> MlirLocation = mlirLocationUnknownGet;
+    }
+    MlirIdentifier {
+        string() -> MlirStringRef = mlirIdentifierStr;
+    }
+    MlirLocation {
+        context() -> MlirContext = mlirLocationGetContext;
+    }
+    MlirModule {
+        operation() -> MlirOperation = mlirModuleGetOperation;
+    }
+    MlirOperation {
+        attribute(name: &str) -> MlirAttribute = mlirOperationGetAttributeByName;
+        attribute_at(index: usize) -> MlirNamedAttribute = mlirOperationGetAttribute;
+        attribute_count() -> isize = mlirOperationGetNumAttributes;
+        context() -> MlirContext = mlirOperationGetContext;
+        deep_copy() -> MlirOperation = mlirOperationClone;
+        destroy() = mlirOperationDestroy;
+        detach() = mlirOperationRemoveFromParent;
+        first_region() -> MlirRegion = mlirOperationGetFirstRegion;
+        identifier() -> MlirIdentifier = mlirOperationGetName;
+        location() -> MlirLocation = mlirOperationGetLocation;
+        move_before(other: MlirOperation) = mlirOperationMoveBefore;
+        next() -> MlirOperation = mlirOperationGetNextInBlock;
+        operand(index: usize) -> MlirValue = mlirOperationGetOperand;
+        operand_count() -> isize = mlirOperationGetNumOperands;
+        parent() -> MlirOperation = mlirOperationGetParentOperation;
+        remove_attribute(name: &str) -> bool = mlirOperationRemoveAttributeByName;
+        result(index: usize) -> MlirValue = mlirOperationGetResult;
+        result_count() -> isize = mlirOperationGetNumResults;
+        set_attribute(name: &str, value: MlirAttribute) = mlirOperationSetAttributeByName;
+    }
+    MlirRegion {
+        first_block() -> MlirBlock = mlirRegionGetFirstBlock;
+        next() -> MlirRegion = mlirRegionGetNextInOperation;
+        take_body(source: MlirRegion) = mlirRegionTakeBody;
+    }
+    MlirType {
+        context() -> MlirContext = mlirTypeGetContext;
+        dimension(index: usize) -> i64 = mlirShapedTypeGetDimSize;
+        element() -> MlirType = mlirShapedTypeGetElementType;
+        input_count() -> isize = mlirFunctionTypeGetNumInputs;
+        is_ranked_tensor() -> bool = mlirTypeIsARankedTensor;
+        output_count() -> isize = mlirFunctionTypeGetNumResults;
+        rank() -> i64 = mlirShapedTypeGetRank;
+    }
+    MlirValue {
+        argument_owner() -> MlirBlock = mlirBlockArgumentGetOwner;
+        is_argument() -> bool = mlirValueIsABlockArgument;
+        replace_uses_with(other: MlirValue) = mlirValueReplaceAllUsesOfWith;
+        result_owner() -> MlirOperation = mlirOpResultGetOwner;
+        ty() -> MlirType = mlirValueGetType;
+    }
+}
+
+/// Gathers what one of MLIR's printing functions writes to its callback.
+pub fn collect_text(print: impl FnOnce(MlirStringCallback, *mut c_void)) -> String {
+    unsafe extern "C-unwind" fn append(piece: MlirStringRef, bytes: *mut c_void) {
+        // SAFETY: `bytes` is the vector below, which outlives the printing.
+        unsafe { &mut *bytes.cast::<Vec<u8>>() }.extend_from_slice(piece.bytes());
+    }
+    let mut bytes = Vec::new();
+    print(Some(append), (&raw mut bytes).cast());
+    String::from_utf8(bytes)
+        .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
+}
+
+macro_rules! printable {
+    ($($handle:ident = $function:ident;)*) => {$(
+        impl $handle {
+            pub fn text(self) -> String {
+                // SAFETY: the handle is live, and the callback comes with its own data.
+                collect_text(|callback, data| unsafe { (api().$function)(self, callback, data) })
+            }
+        }
+    )*};
+}
+
+printable! {
+    MlirAttribute = mlirAttributePrint;
+    MlirLocation = mlirLocationPrint;
+    MlirType = mlirTypePrint;
+    MlirValue = mlirValuePrint;
+}
+
+/// How an operation is printed.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Form {
+    /// What every version of MLIR parses, with locations.
+    Generic,
+    /// What people read.
+    Custom { locations: bool },
+}
+
+/// An operation that is in no block, and so is ours to destroy.
+pub struct Owned(MlirOperation);
+
+impl Deref for Owned {
+    type Target = MlirOperation;
+
+    fn deref(&self) -> &MlirOperation {
+        &self.0
+    }
+}
+
+impl Drop for Owned {
+    fn drop(&mut self) {
+        self.0.destroy();
+    }
+}
+
+impl MlirContext {
+    /// Parses a module. MLIR reports what is wrong with one to the context's handlers.
+    pub fn parse_module(self, text: String) -> Result<Owned> {
+        // SAFETY: the context is live, and the source is terminated.
+        let module =
+            terminated(text, |source| unsafe { (api().mlirModuleCreateParse)(self, source) });
+        match module.non_null() {
+            Some(module) => Ok(Owned(module.operation())),
+            None => bail!(InvalidArgument, "MLIR cannot parse the module"),
+        }
+    }
+
+    /// Parses one operation, which the caller owns. It is null if the text is not valid.
+    pub fn parse_operation(self, text: String) -> MlirOperation {
+        // SAFETY: the context is live, and the source is terminated.
+        terminated(text, |source| unsafe {
+            (api().mlirOperationCreateParse)(self, source, "".to_c())
+        })
+    }
+
+    pub fn array(self, elements: &[MlirAttribute]) -> MlirAttribute {
+        // SAFETY: the count is the slice's.
+        unsafe { (api().mlirArrayAttrGet)(self, elements.len().to_c(), elements.as_ptr()) }
+    }
+
+    pub fn dictionary(self, entries: &[MlirNamedAttribute]) -> MlirAttribute {
+        // SAFETY: the count is the slice's.
+        unsafe { (api().mlirDictionaryAttrGet)(self, entries.len().to_c(), entries.as_ptr()) }
+    }
+}
+
+/// MLIR's lexer reads one byte past its source, and stops only if that is zero.
+fn terminated<T>(mut text: String, parse: impl FnOnce(MlirStringRef) -> T) -> T {
+    text.push('\0');
+    parse(text[..text.len() - 1].to_c())
+}
+
+impl MlirAttribute {
+    pub fn elements(self) -> impl Iterator<Item = MlirAttribute> {
+        (0..self.array_length().unsigned_abs()).map(move |index| self.array_element(index))
+    }
+
+    pub fn entries(self) -> impl Iterator<Item = MlirNamedAttribute> {
+        (0..self.dictionary_length().unsigned_abs()).map(move |index| self.dictionary_entry(index))
+    }
+}
+
+impl MlirBlock {
+    /// The operations as they are now, so that the caller may move them.
+    pub fn operations(self) -> Vec<MlirOperation> {
+        successors(self.first_operation().non_null(), |op| op.next().non_null()).collect()
+    }
+}
+
+impl MlirLocation {
+    /// Reports an error to the context's diagnostic handlers.
+    pub fn emit_error(self, message: &str) {
+        let message = CString::new(message.replace('\0', "")).unwrap_or_default();
+        // SAFETY: the location is live, and MLIR copies the message.
+        unsafe { (api().mlirEmitError)(self, message.as_ptr()) }
+    }
+}
+
+impl MlirType {
+    /// The dimensions of a ranked tensor type.
+    pub fn shape(self) -> Option<Vec<i64>> {
+        self.is_ranked_tensor()
+            .then(|| (0..self.rank() as usize).map(|index| self.dimension(index)).collect())
+    }
+
+    /// A tensor type with this one's elements.
+    pub fn with_shape(self, shape: &[i64]) -> MlirType {
+        let (rank, encoding) = (shape.len().to_c(), MlirAttribute::default());
+        // SAFETY: the rank is the slice's length.
+        unsafe { (api().mlirRankedTensorTypeGet)(rank, shape.as_ptr(), self.element(), encoding) }
+    }
+}
+
+impl MlirOperation {
+    pub fn name(self) -> std::borrow::Cow<'static, str> {
+        self.identifier().string().text()
+    }
+
+    pub fn attributes(self) -> Vec<MlirNamedAttribute> {
+        (0..self.attribute_count().unsigned_abs()).map(|index| self.attribute_at(index)).collect()
+    }
+
+    /// The first block of the first region: a module's or a function's body.
+    pub fn body(self) -> MlirBlock {
+        self.first_region().first_block()
+    }
+
+    pub fn owned_copy(self) -> Owned {
+        Owned(self.deep_copy())
+    }
+
+    /// This operation and all that it holds, parents first.
+    pub fn descendants(self) -> Vec<MlirOperation> {
+        let mut found = vec![self];
+        let mut visited = 0;
+        while let Some(op) = found.get(visited) {
+            for region in
+                successors(op.first_region().non_null(), |region| region.next().non_null())
+            {
+                for block in
+                    successors(region.first_block().non_null(), |block| block.next().non_null())
+                {
+                    found.extend(block.operations());
+                }
+            }
+            visited += 1;
+        }
+        found
+    }
+
+    /// Points the uses of symbol `old` within this operation at `new`.
+    pub fn rename_uses(self, old: &str, new: &str) -> bool {
+        // SAFETY: the operation is live.
+        unsafe { (api().mlirSymbolTableReplaceAllSymbolUses)(old.to_c(), new.to_c(), self) }
+            .succeeded()
+    }
+
+    pub fn text(self, form: Form) -> String {
+        let api = api();
+        let locations = form != Form::Custom { locations: false };
+        // SAFETY: the operation is live, and the flags are made and destroyed here.
+        collect_text(|callback, data| unsafe {
+            let flags = (api.mlirOpPrintingFlagsCreate)();
+            (api.mlirOpPrintingFlagsEnableDebugInfo)(flags, locations, false);
+            if form == Form::Generic {
+                (api.mlirOpPrintingFlagsPrintGenericOpForm)(flags);
+            }
+            (api.mlirOperationPrintWithFlags)(self, flags, callback, data);
+            (api.mlirOpPrintingFlagsDestroy)(flags);
+        })
+    }
+}

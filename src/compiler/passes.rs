@@ -1,0 +1,155 @@
+//! Runs a pipeline, giving each pass to whoever has it.
+
+use std::sync::Arc;
+
+use super::booleans::{Spelling, respell};
+use super::mlir::*;
+use super::pipeline::{self, Pass};
+use super::worker::{self, Request};
+use super::{linalg, symbols};
+use crate::error::Result;
+
+/// Passes that only prepare a module for XLA. Neither the provider nor the worker has them, and
+/// the plugin does their work itself when it compiles the module.
+const DONE_BY_PLUGIN: [&str; 3] = [
+    "stablehlo-ext-chlo-recompose-ops",
+    "stablehlo-ext-sink-constants-to-control-flow",
+    "xla-sdy-stablehlo-export-pipeline",
+];
+
+pub const NO_KERNELS: &str = "this program calls native code (a CUDA.jl or KernelAbstractions \
+    kernel, MPI, or a probabilistic trace), which needs the `lower-jit` pass. This library cannot \
+    run that pass, because it works only in the process that runs the program. Write the \
+    computation with array operations or `Ops.julia_callback`, or switch back with \
+    `reactant-extra julia disable`";
+
+#[derive(Clone)]
+pub enum Step {
+    Named(Pass),
+    Native(Arc<Native>),
+}
+
+pub fn run(steps: Vec<Step>, module: MlirOperation) -> Result<()> {
+    if module.name() != "builtin.module" {
+        bail!(
+            Unimplemented,
+            "passes run on a builtin.module, not on {}: nest them under it",
+            module.name()
+        );
+    }
+    // Each trip to the worker prints and parses the module, so its passes go in batches.
+    let mut batch = Vec::new();
+    let mut lowers_jit = false;
+    for step in steps {
+        let mut pass = match step {
+            Step::Named(pass) => pass,
+            Step::Native(native) => {
+                run_in_worker(&mut batch, module)?;
+                native.run(module, "a pass of the host")?;
+                continue;
+            }
+        };
+        match pass.name.as_str() {
+            "lower-jit" => lowers_jit = true,
+            name if DONE_BY_PLUGIN.contains(&name) => {
+                tracing::info!("leaving {name} to the plugin")
+            }
+            name if name.starts_with("sdy-") => {
+                run_in_worker(&mut batch, module)?;
+                Native::parse(module.context(), &pass.to_string())?.run(module, name)?;
+            }
+            name if linalg::LOWERINGS.contains(&name) && linalg::is_for_cpu(&pass) => {
+                if linalg::has_factorizations(module) {
+                    run_in_worker(&mut batch, module)?;
+                    linalg::lower_factorizations(module)?;
+                }
+                pass.options = linalg::WITHOUT_LAPACK.into();
+                batch.push(pass);
+            }
+            _ => batch.push(pass),
+        }
+    }
+    run_in_worker(&mut batch, module)?;
+    // `lower-jit` rewrites these operations and no others.
+    if lowers_jit && module.descendants().iter().any(|op| op.name() == "enzymexla.jit_call") {
+        bail!(Unimplemented, "{NO_KERNELS}");
+    }
+    Ok(())
+}
+
+fn run_in_worker(batch: &mut Vec<Pass>, module: MlirOperation) -> Result<()> {
+    if batch.is_empty() {
+        return Ok(());
+    }
+    let pipeline = pipeline::print(&std::mem::take(batch));
+    let before = respell(module.text(Form::Generic), Spelling::Bytes);
+    let after = worker::ask(Request::Passes { pipeline, module: before })?;
+    // A pass can run `lower-jit` through its options, and so embed an address of the worker's.
+    if after.contains("call_target_name = \"enzymexla_compile_") {
+        bail!(Unimplemented, "{NO_KERNELS}");
+    }
+    let Ok(new) = module.context().parse_module(respell(after, Spelling::Bits)) else {
+        bail!(Unimplemented, "the passes made something that the MLIR provider is too old to read");
+    };
+    symbols::replace_contents(module, new);
+    Ok(())
+}
+
+/// One of the provider's own pass managers.
+pub struct Native {
+    api: &'static Provider,
+    manager: MlirPassManager,
+}
+
+impl Native {
+    fn new(context: MlirContext) -> Result<Self> {
+        Ok(Self { api: provider()?, manager: context.pass_manager() })
+    }
+
+    fn parse(context: MlirContext, pipeline: &str) -> Result<Self> {
+        let native = Self::new(context)?;
+        let mut added = false;
+        // SAFETY: the manager is live, and the callback comes with its own data.
+        let complaint = collect_text(|callback, data| unsafe {
+            let root = (native.api.mlirPassManagerGetAsOpPassManager)(native.manager);
+            let pipeline = StringRef::from(pipeline).for_call();
+            added = (native.api.mlirOpPassManagerAddPipeline)(root, pipeline, callback, data)
+                .succeeded();
+        });
+        if !added {
+            bail!(InvalidArgument, "{complaint}");
+        }
+        Ok(native)
+    }
+
+    pub fn owning(context: MlirContext, nest: &[String], pass: MlirPass) -> Result<Self> {
+        let native = Self::new(context)?;
+        // SAFETY: the manager is live and owns those nested in it, and the host gave up the pass.
+        unsafe {
+            let mut inner = (native.api.mlirPassManagerGetAsOpPassManager)(native.manager);
+            for name in nest {
+                inner = (native.api.mlirOpPassManagerGetNestedUnder)(
+                    inner,
+                    StringRef::from(&**name).for_call(),
+                );
+            }
+            (native.api.mlirOpPassManagerAddOwnedPass)(inner, pass);
+        }
+        Ok(native)
+    }
+
+    fn run(&self, module: MlirOperation, name: &str) -> Result<()> {
+        // SAFETY: the manager and the module are live.
+        if !unsafe { (self.api.mlirPassManagerRunOnOp)(self.manager, module) }.succeeded() {
+            bail!(InvalidArgument, "{name} failed");
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Native {
+    fn drop(&mut self) {
+        // SAFETY: this is the manager's one owner.
+        unsafe { (self.api.mlirPassManagerDestroy)(self.manager) }
+    }
+}

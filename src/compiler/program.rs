@@ -1,0 +1,49 @@
+//! Turns a host's module into a program that a plugin can read.
+
+use super::booleans::{Spelling, respell};
+use super::dialects::is_enzyme;
+use super::mlir::*;
+use super::passes::NO_KERNELS;
+use crate::error::Result;
+
+pub struct Program {
+    /// StableHLO in generic form, which does not change between its versions.
+    pub text: String,
+    pub uses_shardy: bool,
+}
+
+/// Leaves out the attributes that only Enzyme knows. The module itself stays as it is.
+pub fn export(module: MlirModule) -> Result<Program> {
+    let copy = module.checked()?.operation().owned_copy();
+    for operation in copy.descendants() {
+        match &*operation.name() {
+            "enzymexla.jit_call" | "enzymexla.kernel_call" => bail!(Unimplemented, "{NO_KERNELS}"),
+            name if is_enzyme(name) => bail!(
+                InvalidArgument,
+                "XLA cannot compile {name}, at {}: run the passes that lower it first, as \
+                 Reactant.jl does with `optimize=true`",
+                operation.location().text()
+            ),
+            _ => strip_attributes(operation),
+        }
+    }
+    let uses_shardy = copy.body().operations().iter().any(|op| op.name() == "sdy.mesh");
+    Ok(Program { text: respell(copy.text(Form::Generic), Spelling::Lists), uses_shardy })
+}
+
+fn strip_attributes(operation: MlirOperation) {
+    let context = operation.context();
+    let without_enzyme = |dictionary: MlirAttribute| {
+        let kept = dictionary.entries().filter(|entry| !is_enzyme(&entry.name.string().text()));
+        context.dictionary(&kept.collect::<Vec<_>>())
+    };
+    for MlirNamedAttribute { name, attribute } in operation.attributes() {
+        let name = name.string().text();
+        if is_enzyme(&name) {
+            operation.remove_attribute(&name);
+        } else if operation.name() == "func.func" && (name == "arg_attrs" || name == "res_attrs") {
+            let stripped: Vec<_> = attribute.elements().map(without_enzyme).collect();
+            operation.set_attribute(&name, context.array(&stripped));
+        }
+    }
+}
