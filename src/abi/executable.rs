@@ -247,7 +247,10 @@ impl Execution {
             *futures = 0;
         }
         let executable = PjRtLoadedExecutable::get(self.exec)?;
-        let device = device.map(|device| PjRtDevice::device(device)).transpose()?;
+        // Naming the program's one device is the same as naming none, and saves a lookup.
+        let is_other = |&device: &_| !matches!(&executable.devices[..], [own] if PjRtDevice::of(own) == device);
+        let device =
+            device.filter(is_other).map(|device| PjRtDevice::device(device)).transpose()?;
         let devices = if device.is_some() { 1 } else { executable.devices.len().max(1) };
         let (num_args, num_results) =
             (count(self.num_args, "num_args")?, count(self.num_results, "num_results")?);

@@ -1,11 +1,13 @@
 //! Handles: tokens that name a slot and a generation, so that a wrong one is an error.
 
 use std::any::Any;
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
 use crate::error::{Error, Result};
+use crate::host::BriefLock;
 
 /// A token is this tag, 28 bits of generation and 28 bits of index. No real pointer has the tag.
 const TAG: usize = 0x52 << 56;
@@ -15,7 +17,7 @@ const MASK: usize = (1 << BITS) - 1;
 type Object = Arc<dyn Any + Send + Sync>;
 
 #[repr(align(64))]
-struct Slot(Mutex<Entry>);
+struct Slot(BriefLock<Entry>);
 
 struct Entry {
     /// The token that names it now, or that will when it is next used.
@@ -26,6 +28,40 @@ struct Entry {
 static SLOTS: boxcar::Vec<Slot> = boxcar::Vec::new();
 static VACANT: Mutex<Vec<usize>> = Mutex::new(Vec::new());
 
+/// Vacant slots that one thread keeps, so that threads seldom meet at `VACANT`.
+struct Spares(Vec<usize>);
+
+thread_local! {
+    static SPARES: RefCell<Spares> = const { RefCell::new(Spares(Vec::new())) };
+}
+
+impl Spares {
+    const MOST: usize = 64;
+
+    #[inline]
+    fn take() -> Option<usize> {
+        let own = SPARES.try_with(|spares| spares.borrow_mut().0.pop());
+        own.ok().flatten().or_else(|| VACANT.lock().pop())
+    }
+
+    #[inline]
+    fn give(index: usize) {
+        let kept = SPARES.try_with(|spares| {
+            let spares = &mut spares.borrow_mut().0;
+            (spares.len() < Self::MOST).then(|| spares.push(index))
+        });
+        if kept != Ok(Some(())) {
+            VACANT.lock().push(index);
+        }
+    }
+}
+
+impl Drop for Spares {
+    fn drop(&mut self) {
+        VACANT.lock().append(&mut self.0);
+    }
+}
+
 /// An opaque C type, a pointer to which is a handle to an `Object`.
 pub trait Handle: Sized {
     type Object: Any + Send + Sync;
@@ -35,8 +71,9 @@ pub trait Handle: Sized {
     /// A new handle, which keeps `object` alive until it is freed.
     #[inline]
     fn new(object: Arc<Self::Object>) -> *mut Self {
-        let index = VACANT.lock().pop().unwrap_or_else(|| {
-            SLOTS.push_with(|index| Slot(Mutex::new(Entry { token: TAG | index, object: None })))
+        let index = Spares::take().unwrap_or_else(|| {
+            SLOTS
+                .push_with(|index| Slot(BriefLock::new(Entry { token: TAG | index, object: None })))
         });
         assert!(index <= MASK, "too many handles are open");
         let mut entry = SLOTS[index].0.lock();
@@ -77,7 +114,7 @@ pub trait Handle: Sized {
         entry.token += usize::from(reusable) << BITS;
         drop(entry);
         if reusable {
-            VACANT.lock().push(token & MASK);
+            Spares::give(token & MASK);
         }
         drop(object);
     }

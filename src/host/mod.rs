@@ -25,3 +25,6 @@ pub fn end_quietly_on_closed_pipe() {
     // SAFETY: restoring a signal's default action has no preconditions.
     unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
 }
+
+/// A lock for a few instructions on the path of every call. Unlocking it is a plain store.
+pub type BriefLock<T> = spin::mutex::SpinMutex<T, spin::Yield>;

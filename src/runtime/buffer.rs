@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
 use super::storage::Storage;
 use super::{Device, Future, Shape, in_flight};
 use crate::error::Result;
+use crate::host::BriefLock;
 use crate::pjrt::sys::*;
 
 /// On the CPU it is always dense and row-major: compiling sees to that for results.
@@ -16,7 +15,7 @@ pub struct Buffer {
     /// The execution that computes it, unless that was seen to succeed at once.
     defined_by: Option<Arc<Future>>,
     /// Empty once it is donated.
-    pub(super) storage: Mutex<Option<Arc<Storage>>>,
+    pub(super) storage: BriefLock<Option<Arc<Storage>>>,
 }
 
 impl Buffer {
@@ -28,7 +27,7 @@ impl Buffer {
         raw: Raw,
         defined_by: Option<Arc<Future>>,
     ) -> Arc<Self> {
-        let storage = Mutex::new(Some(Storage::new(device.clone(), raw, shape.bytes())));
+        let storage = BriefLock::new(Some(Storage::new(device.clone(), raw, shape.bytes())));
         Arc::new(Self { device: device.clone(), shape, defined_by, storage })
     }
 

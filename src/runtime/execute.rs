@@ -193,7 +193,7 @@ impl Executable {
         outcome?;
 
         let futures: SmallVec<[_; 1]> =
-            events.iter().map(|&event| Arc::new(Future::new(api, event))).collect();
+            events.iter().map(|&event| Future::shared(api, event)).collect();
         if futures.iter().any(|future| future.outcome().is_none()) {
             let reads = inputs.iter().map(|&input| input as usize).collect();
             in_flight::add(in_flight::Execution {

@@ -32,22 +32,45 @@ impl Future {
     /// Takes over a `PJRT_Event`. NULL stands for work that is done.
     #[inline]
     pub(super) fn new(api: Api, event: Raw) -> Self {
-        let outcome = if event.is_null() { OnceLock::from(Ok(())) } else { OnceLock::new() };
-        Self { api, event, outcome, signal: OnceCell::new() }
+        Self { api, event, outcome: OnceLock::new(), signal: OnceCell::new() }
+    }
+
+    /// As [`Self::new`]. All work that has already succeeded shares one future on each thread.
+    #[inline]
+    pub(super) fn shared(api: Api, event: Raw) -> Arc<Self> {
+        thread_local! {
+            static DONE: std::cell::OnceCell<Arc<Future>> = const { std::cell::OnceCell::new() };
+        }
+        let future = Self::new(api, event);
+        let make = || {
+            let done = Self::new(api, std::ptr::null_mut());
+            done.settle();
+            Arc::new(done)
+        };
+        let succeeded = future.has_ended() && future.ask().is_ok();
+        let done = succeeded.then(|| DONE.try_with(|done| done.get_or_init(make).clone()).ok());
+        done.flatten().unwrap_or_else(|| Arc::new(future))
     }
 
     /// How the work ended, if it has.
     #[inline]
     pub fn outcome(&self) -> Option<&Result<()>> {
-        self.outcome.get().or_else(|| {
-            // SAFETY: the event is ours.
-            match unsafe {
-                self.api.call(PJRT_Event_IsReady { event: self.event, ..Default::default() })
-            } {
-                Ok(PJRT_Event_IsReady { is_ready: false, .. }) => None,
-                _ => Some(self.settle()),
-            }
-        })
+        self.outcome.get().or_else(|| self.has_ended().then(|| self.settle()))
+    }
+
+    #[inline]
+    fn has_ended(&self) -> bool {
+        let args = PJRT_Event_IsReady { event: self.event, ..Default::default() };
+        // SAFETY: the event is ours.
+        self.event.is_null() || unsafe { self.api.call(args) }.map_or(true, |args| args.is_ready)
+    }
+
+    /// Blocks until the work has ended.
+    #[inline]
+    fn ask(&self) -> Result<()> {
+        let args = PJRT_Event_Await { event: self.event, ..Default::default() };
+        // SAFETY: the event is ours.
+        if self.event.is_null() { Ok(()) } else { unsafe { self.api.call(args) }.map(drop) }
     }
 
     /// Whether it is already known to have ended well.
@@ -85,9 +108,7 @@ impl Future {
 
     #[inline]
     fn settle(&self) -> &Result<()> {
-        let args = PJRT_Event_Await { event: self.event, ..Default::default() };
-        // SAFETY: the event is ours.
-        self.outcome.get_or_init(|| unsafe { self.api.call(args) }.map(drop))
+        self.outcome.get_or_init(|| self.ask())
     }
 
     fn spin(&self) -> bool {

@@ -1,13 +1,15 @@
-//! Reuse of the CPU plugin's large blocks.
+//! Reuse of the CPU plugin's aligned blocks.
 //!
 //! `malloc` maps each large block afresh, and a large program then spends most of its time in page
-//! faults. We point the plugin's own import slots for aligned allocation at an arena on huge pages.
-//! No other library's allocations change.
+//! faults. We point the plugin's own import slots for aligned allocation at an arena on huge pages,
+//! and at a cache for the smallest blocks. No other library's allocations change.
 
 mod arena;
+mod hooks;
 mod imports;
+mod small;
 
-use std::ffi::{c_int, c_void};
+use std::ffi::c_void;
 use std::ops::Range;
 use std::sync::OnceLock;
 use std::time::Duration;
@@ -30,8 +32,7 @@ static TRIM: Chore = Chore::new("reactant-trim", Duration::from_millis(250), tri
 struct Pool {
     addresses: Range<usize>,
     arena: Mutex<Arena>,
-    /// What the plugin's slots held: the process's allocator.
-    original: [usize; 3],
+    original: hooks::Allocator,
 }
 
 static POOL: OnceLock<Pool> = OnceLock::new();
@@ -43,23 +44,19 @@ pub fn attach(address: usize) -> Result<()> {
     }
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
     let _lock = ONE_AT_A_TIME.lock();
-    // `free` comes first, so that it knows the pool before any block is handed out.
-    let slots = imports::find(address, [c"free", c"aligned_alloc", c"posix_memalign"])?;
-    let ours = [free as *const (), aligned_alloc as *const (), posix_memalign as *const ()];
-    let ours = ours.map(|function| function as usize);
-    let original = slots.each_ref().map(|slots| slots.first().map_or(0, imports::Slot::get));
-    if original.contains(&0) {
-        bail!(Unimplemented, "the plugin does not allocate as XLA's CPU plugin does");
-    }
-    if original == ours {
+    let slots = imports::find(address, hooks::NAMES)?;
+    let ours = hooks::addresses();
+    let targets = slots.each_ref().map(|slots| slots.first().map_or(0, imports::Slot::get));
+    if targets == ours {
         return Ok(());
     }
+    let original = hooks::Allocator::at(targets)?;
     if POOL.get().is_none() {
         let addresses = reserve()?;
         let arena = Mutex::new(Arena::new(addresses.len()));
         POOL.get_or_init(|| Pool { addresses, arena, original });
     }
-    if pool().original != original {
+    if pool().original.addresses != targets {
         bail!(Unimplemented, "the plugin uses another allocator than an earlier one");
     }
     for (slots, function) in slots.iter().zip(ours) {
@@ -98,17 +95,30 @@ fn reserve() -> Result<Range<usize>> {
     }
 }
 
+#[inline]
 fn pool() -> &'static Pool {
     POOL.get().expect("the pool is made before any slot points at it")
 }
 
 impl Pool {
+    #[inline]
     fn allocate(&self, alignment: usize, size: usize) -> Option<*mut c_void> {
         if size < SMALLEST || alignment > PAGE {
             return None;
         }
         let offset = self.arena.lock().allocate(size, |range| self.release(range))?;
         Some((self.addresses.start + offset) as *mut c_void)
+    }
+
+    /// Says whether the block was the arena's.
+    #[inline]
+    fn free(&self, block: *mut c_void) -> bool {
+        let is_ours = self.addresses.contains(&(block as usize));
+        if is_ours {
+            self.arena.lock().free(block as usize - self.addresses.start);
+            TRIM.schedule();
+        }
+        is_ours
     }
 
     fn release(&self, range: Range<usize>) {
@@ -140,41 +150,4 @@ fn memory_is_short() -> bool {
         )
     };
     machine() == Some(true) || container() == Some(true)
-}
-
-unsafe extern "C" fn free(block: *mut c_void) {
-    let pool = pool();
-    if pool.addresses.contains(&(block as usize)) {
-        pool.arena.lock().free(block as usize - pool.addresses.start);
-        TRIM.schedule();
-    } else {
-        // SAFETY: this is the `free` that the plugin meant to call.
-        unsafe {
-            std::mem::transmute::<usize, unsafe extern "C" fn(*mut c_void)>(pool.original[0])(block)
-        }
-    }
-}
-
-unsafe extern "C" fn aligned_alloc(alignment: usize, size: usize) -> *mut c_void {
-    type Original = unsafe extern "C" fn(usize, usize) -> *mut c_void;
-    pool().allocate(alignment, size).unwrap_or_else(|| {
-        // SAFETY: this is the `aligned_alloc` that the plugin meant to call.
-        unsafe { std::mem::transmute::<usize, Original>(pool().original[1])(alignment, size) }
-    })
-}
-
-unsafe extern "C" fn posix_memalign(out: *mut *mut c_void, alignment: usize, size: usize) -> c_int {
-    type Original = unsafe extern "C" fn(*mut *mut c_void, usize, usize) -> c_int;
-    // SAFETY: the plugin passes what `posix_memalign` takes, and this is the one that it meant.
-    unsafe {
-        match pool().allocate(alignment, size) {
-            Some(block) => {
-                *out = block;
-                0
-            }
-            None => {
-                std::mem::transmute::<usize, Original>(pool().original[2])(out, alignment, size)
-            }
-        }
-    }
 }
