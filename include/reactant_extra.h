@@ -97,6 +97,28 @@ typedef struct FutureType FutureType;
 // A program in XLA's own form.
 typedef struct HeldHloModule HeldHloModule;
 
+// An array that spans devices, and never changes. Free each with `ifrt_free_array`.
+//
+// Where a function makes arrays from others, its `c_semantics` is IFRT's `ArrayCopySemantics`. With
+// 0 or 1 the inputs stay valid, whatever becomes of the results. With 2 they are donated. Where it
+// makes one from the host's data, it always copies that before it returns.
+typedef struct HeldIfrtArray HeldIfrtArray;
+
+// An `HloSharding`, the devices that its numbers stand for, and a kind of memory.
+typedef struct HeldIfrtSharding HeldIfrtSharding;
+
+// How an array is split among devices, checked and in XLA's normal form.
+typedef struct HloSharding HloSharding;
+
+// A place for a device's arrays. It is never freed.
+typedef struct IfrtMemory IfrtMemory;
+
+// The name of a kind of memory, or the lack of one. It is never freed.
+typedef struct IfrtMemoryKind IfrtMemoryKind;
+
+// How an array is split among devices, as the message of that name in XLA's xla_data.proto.
+typedef struct OpSharding OpSharding;
+
 // A plugin's table of functions, as XLA's pjrt_c_api.h defines it.
 typedef struct PJRT_Api PJRT_Api;
 
@@ -681,6 +703,317 @@ void PjRtLoadedExecutableGetHloModules(struct PjRtLoadedExecutable *exec,
 // Frees a module.
 void FreeHloModule(struct HeldHloModule *hlo_module);
 
+// Cuts up `data`, a whole array of the `ReactantElementType` `dtype_kind`, and copies each part to
+// its device.
+struct HeldIfrtArray *ifrt_client_make_array_from_host_buffer(struct PjRtClient *client,
+                                                              const void *data,
+                                                              int dtype_kind,
+                                                              int ndims,
+                                                              const int64_t *c_shape,
+                                                              struct HeldIfrtSharding *sharding,
+                                                              int c_semantics);
+
+// Copies `data` to one device's memory of the kind `mem_kind`. NULL or "" stands for its default.
+struct HeldIfrtArray *ifrt_client_make_single_shard_array_from_host_buffer(struct PjRtClient *client,
+                                                                           const void *data,
+                                                                           int dtype_kind,
+                                                                           int ndims,
+                                                                           const int64_t *c_shape,
+                                                                           int c_semantics,
+                                                                           struct PjRtDevice *device,
+                                                                           const char *mem_kind);
+
+// Makes an array from its parts on the host. Each of `host_buffers` has `ndims` dimensions, and goes
+// to the places that `addressable_shard_indices` lists among the sharding's devices in this process.
+struct HeldIfrtArray *ifrt_make_array_from_host_buffer_shards(struct PjRtClient *client,
+                                                              const void *const *host_buffers,
+                                                              int num_buffers,
+                                                              const int64_t *const *host_buffer_shapes,
+                                                              const int64_t *const *addressable_shard_indices,
+                                                              const int64_t *addressable_shard_indices_sizes,
+                                                              int dtype_kind,
+                                                              int ndims,
+                                                              const int64_t *final_buffer_shape,
+                                                              struct HeldIfrtSharding *sharding,
+                                                              int32_t c_host_buffer_semantics);
+
+// Joins an array for each of the sharding's devices in this process, in their order. Each must have
+// the size of its index domain.
+struct HeldIfrtArray *ifrt_client_assemble_array_from_single_shards(struct PjRtClient *client,
+                                                                    int32_t ndims,
+                                                                    const int64_t *c_shape,
+                                                                    struct HeldIfrtSharding *sharding,
+                                                                    int32_t narrays,
+                                                                    struct HeldIfrtArray *const *c_arrays,
+                                                                    int32_t c_semantics);
+
+// Gives `*narrays` arrays, one for each of its devices in this process. If
+// `c_single_device_shard_semantics` is not 0, it must have no others. Free the list with `free`.
+struct HeldIfrtArray **ifrt_array_disassemble_into_single_device_arrays(struct HeldIfrtArray *array,
+                                                                        int32_t c_semantics,
+                                                                        int32_t c_single_device_shard_semantics,
+                                                                        int32_t *narrays);
+
+// Copies a buffer to an array on the same device.
+struct HeldIfrtArray *ifrt_pjrt_array_create(struct PjRtClient *client, struct PjRtBuffer *buffer);
+
+// A copy, which stays valid when the array is donated. It takes no memory until then.
+struct HeldIfrtArray *ifrt_copy_array(struct HeldIfrtArray *array);
+
+// Copies arrays to the devices and the memory of `dst_sharding`, cut as it says. Free the list with
+// `free`.
+struct HeldIfrtArray **ifrt_copy_arrays_to_device_with_sharding(struct PjRtClient *client,
+                                                                struct HeldIfrtArray *const *arrays,
+                                                                int32_t num_arrays,
+                                                                struct HeldIfrtSharding *dst_sharding,
+                                                                int32_t c_semantics);
+
+// Waits for the array, and gathers all of it into `data`. Fails if the execution that computes it
+// did, or if a part is only in another process.
+void ifrt_array_copy_to_host_buffer(struct HeldIfrtArray *array, void *data);
+
+// As `ifrt_array_copy_to_host_buffer`, so the future has already ended. The array stays valid,
+// whatever `semantics` is.
+struct FutureType *ifrt_CopyArrayToHostBuffer(struct HeldIfrtArray *array,
+                                              void *data,
+                                              int semantics);
+
+// Frees an array, donated or not.
+void ifrt_free_array(struct HeldIfrtArray *array);
+
+// As `ifrt_free_array`.
+void ifrt_array_dtor(struct HeldIfrtArray *array);
+
+// The whole array's dimensions. The list is never freed.
+const int64_t *ifrt_array_shape(struct HeldIfrtArray *array);
+
+// The number of the array's dimensions.
+int64_t ifrt_array_ndims(struct HeldIfrtArray *array);
+
+// The array's `ReactantElementType`.
+int ifrt_array_eltype(struct HeldIfrtArray *array);
+
+// The array's client: the handle that was returned when it was made.
+struct PjRtClient *ifrt_array_to_client(struct HeldIfrtArray *array);
+
+// The array's sharding. Free it with `free_ifrt_sharding`.
+struct HeldIfrtSharding *ifrt_array_to_sharding(struct HeldIfrtArray *array);
+
+// As `MakeCPUClient`. There must be one node, so `distributed_runtime_client` is not used.
+struct PjRtClient *ifrt_make_pjrt_cpu_client(uint8_t asynchronous,
+                                             int node_id,
+                                             int num_nodes,
+                                             void *distributed_runtime_client,
+                                             const char **error);
+
+// As `MakeTPUClient`, and then `ifrt_pjrt_make_client_with_default_kv_store`.
+struct PjRtClient *ifrt_make_pjrt_tpu_client(const char *tpu_path,
+                                             const char **error,
+                                             int node_id,
+                                             int num_nodes,
+                                             void *distributed_runtime_client);
+
+// Takes over `pjrt_client`, and returns the same handle or frees it. With several nodes, the client
+// must already have the others' devices, as those of `MakeGPUClient` and `MakeTPUClient` do. So
+// `distributed_runtime_client` and `key_prefix` are not used.
+struct PjRtClient *ifrt_pjrt_make_client_with_default_kv_store(struct PjRtClient *pjrt_client,
+                                                               int node_id,
+                                                               int num_nodes,
+                                                               void *distributed_runtime_client,
+                                                               const char **error,
+                                                               const char *key_prefix);
+
+// As `FreeClient`.
+void ifrt_FreeClient(struct PjRtClient *client);
+
+// As `FreeClient`.
+void ifrt_client_dtor(struct PjRtClient *client);
+
+// As `ClientNumDevices`.
+int ifrt_client_device_count(struct PjRtClient *client);
+
+// As `ClientNumAddressableDevices`.
+int ifrt_client_addressable_device_count(struct PjRtClient *client);
+
+// As `ClientGetDevices`.
+void ifrt_client_devices(struct PjRtClient *client, struct PjRtDevice **out_devices);
+
+// As `ClientGetDevices`.
+void ifrt_client_all_devices(struct PjRtClient *client, struct PjRtDevice **out_devices);
+
+// As `ClientGetAddressableDevices`.
+void ifrt_client_addressable_devices(struct PjRtClient *client, struct PjRtDevice **out_devices);
+
+// As `ClientGetDevice`.
+struct PjRtDevice *ifrt_client_lookup_device(struct PjRtClient *client, int dev_id);
+
+// As `ClientGetDevice`.
+struct PjRtDevice *ifrt_ClientGetDevice(struct PjRtClient *client, int idx);
+
+// As `ClientGetAddressableDevice`.
+struct PjRtDevice *ifrt_client_lookup_addressable_device(struct PjRtClient *client,
+                                                         int local_hw_id);
+
+// As `ClientGetAddressableDevice`.
+struct PjRtDevice *ifrt_ClientGetAddressableDevice(struct PjRtClient *client, int idx);
+
+// As `ClientProcessIndex`.
+int ifrt_ClientProcessIndex(struct PjRtClient *client);
+
+// As `ClientGetPlatformName`.
+char *ifrt_ClientGetPlatformName(struct PjRtClient *client);
+
+// As `PjRtDeviceGetGlobalDeviceId`.
+int64_t ifrt_DeviceGetGlobalDeviceId(struct PjRtDevice *device);
+
+// As `PjRtDeviceGetLocalHardwareId`.
+int64_t ifrt_DeviceGetLocalHardwareId(struct PjRtDevice *device);
+
+// As `DeviceGetKind`.
+char *ifrt_DeviceGetKind(struct PjRtDevice *device);
+
+// As `DeviceToClient`.
+struct PjRtClient *ifrt_DeviceToClient(struct PjRtDevice *device);
+
+// As `pjrt_device_is_addressable`.
+bool ifrt_DeviceIsAddressable(struct PjRtDevice *device);
+
+// As `PjRtDeviceGetAllocatorStats`.
+void ifrt_device_get_allocator_stats(struct PjRtDevice *device, struct JLAllocatorStats *jlstats);
+
+// As `XLAExecute`, on whole arrays, whose types, sizes and shardings must be the program's. Where
+// there are replicas, each device takes whatever shard it has, and the results are manually sharded.
+//
+// Sets `*futures`, and `*status` to one future for all devices. Both may be NULL. If a result is cut
+// unevenly, this waits for the execution.
+void ifrt_loaded_executable_execute(struct PjRtLoadedExecutable *exec,
+                                    int num_args,
+                                    struct HeldIfrtArray *const *op_args,
+                                    const uint8_t *is_arg_donatable,
+                                    int num_results,
+                                    struct HeldIfrtArray **op_results,
+                                    uint8_t *futures,
+                                    struct FutureType **status);
+
+// As `ClientCompileWithProto`.
+struct PjRtLoadedExecutable *ifrt_compile_with_proto(struct PjRtClient *client,
+                                                     MlirModule module,
+                                                     const char *options,
+                                                     size_t options_size);
+
+// As `ClientCompile`.
+struct PjRtLoadedExecutable *ifrt_compile(struct PjRtClient *client,
+                                          MlirModule module,
+                                          int64_t device_id,
+                                          const int64_t *mesh_ids,
+                                          int64_t num_mesh_ids,
+                                          const char *xla_gpu_cuda_data_dir,
+                                          bool use_shardy_partitioner,
+                                          int64_t num_replicas,
+                                          int64_t num_partitions,
+                                          bool use_spmd_partitioning,
+                                          bool kernel_cache_enabled,
+                                          const char *kernel_cache_path,
+                                          bool autotune_cache_enabled,
+                                          const char *autotune_cache_path,
+                                          int process_id,
+                                          bool enable_enzyme_comms);
+
+// As `ExecutableFree`.
+void ifrt_loaded_executable_dtor(struct PjRtLoadedExecutable *exec);
+
+// As `ExecutableFree`.
+void ifrt_pjrt_loaded_executable_dtor(struct PjRtLoadedExecutable *exec);
+
+// As `PjRtLoadedExecutableGetClient`.
+struct PjRtClient *ifrt_loaded_executable_client(struct PjRtLoadedExecutable *exec);
+
+// As `PjRtLoadedExecutableGetParameterShardings`.
+void ifrt_loaded_executable_get_parameter_shardings(struct PjRtLoadedExecutable *exec,
+                                                    struct OpSharding **op_shardings,
+                                                    int32_t num_op_shardings);
+
+// As `PjRtLoadedExecutableGetOuputShardings`.
+void ifrt_loaded_executable_get_output_shardings(struct PjRtLoadedExecutable *exec,
+                                                 struct OpSharding **op_shardings,
+                                                 int32_t num_op_shardings);
+
+// The number of devices that it runs on, those of other processes included.
+int32_t ifrt_loaded_executable_num_devices(struct PjRtLoadedExecutable *exec);
+
+// As `FreeFuture`.
+void ifrt_free_future(struct FutureType *future);
+
+// As `FutureIsReady`.
+uint8_t ifrt_future_is_ready(struct FutureType *future);
+
+// As `FutureAwait`.
+void ifrt_future_await(struct FutureType *future);
+
+// The memory that the device's arrays are in, unless a sharding names another.
+struct IfrtMemory *ifrt_DeviceGetDefaultMemory(struct PjRtDevice *device);
+
+// The `*size` memories that the device can use. The list is never freed.
+struct IfrtMemory *const *ifrt_DeviceGetMemories(struct PjRtDevice *device, int32_t *size);
+
+// The memory's kind.
+struct IfrtMemoryKind *ifrt_MemoryGetMemoryKind(struct IfrtMemory *memory);
+
+// The plugin's description of the memory. Free it with `free`.
+char *ifrt_MemoryToString(struct IfrtMemory *memory);
+
+// The kind of this name, such as "device" or "pinned_host".
+struct IfrtMemoryKind *ifrt_memory_kind_from_string(const char *c_str);
+
+// The kind without a name, which stands for a device's default.
+struct IfrtMemoryKind *ifrt_memory_kind_with_optional_memory_space(void);
+
+// Whether the kind has a name.
+bool ifrt_memory_kind_has_value(struct IfrtMemoryKind *memory_kind);
+
+// The kind's name, which may be empty. Free it with `free`.
+char *ifrt_MemoryKindToString(struct IfrtMemoryKind *memory_kind);
+
+// Whether both have the same name, or neither has one.
+bool ifrt_MemoryKindsAreEqual(struct IfrtMemoryKind *a, struct IfrtMemoryKind *b);
+
+// Binds a sharding's device numbers to places in `device_list`. Free the result with
+// `free_ifrt_sharding`.
+struct HeldIfrtSharding *ifrt_sharding_from_xla_hlo_sharding(struct PjRtClient *client,
+                                                             struct PjRtDevice *const *device_list,
+                                                             int32_t num_devices,
+                                                             struct IfrtMemoryKind *memory_kind,
+                                                             struct HloSharding *xla_hlo_sharding);
+
+// Frees an IFRT sharding.
+void free_ifrt_sharding(struct HeldIfrtSharding *sharding);
+
+// Its `HloSharding`, which for a single device is replicated. Free that with `free_hlo_sharding`.
+struct HloSharding *ifrt_sharding_to_xla_hlo_sharding(struct HeldIfrtSharding *sharding);
+
+// Whether it was made for one device, and not from an `HloSharding`.
+bool ifrt_sharding_is_single_device_sharding(struct HeldIfrtSharding *sharding);
+
+// Whether each of its devices has the whole array.
+bool ifrt_sharding_is_fully_replicated(struct HeldIfrtSharding *sharding);
+
+// Describes it. Free the text with `free`.
+char *ifrt_sharding_to_string(struct HeldIfrtSharding *sharding);
+
+// The number of its devices, those of other processes included.
+int32_t ifrt_sharding_devices_size(struct HeldIfrtSharding *sharding);
+
+// Fills `devices`, which has room for `ifrt_sharding_devices_size`. They belong to the client.
+void ifrt_sharding_to_device_list(struct HeldIfrtSharding *sharding, struct PjRtDevice **devices);
+
+// Gives the start and the size of each device's part of an array, as `array_size_len` numbers for
+// each device in turn. Where a dimension does not divide evenly, the last parts are smaller.
+void ifrt_sharding_to_index_domains(struct HeldIfrtSharding *sharding,
+                                    const int64_t *array_size_list,
+                                    int32_t array_size_len,
+                                    int64_t *index_domain_origins,
+                                    int64_t *index_domain_shapes);
+
 // Makes a client on the CPU plugin, which it looks for at `REACTANT_CPU_PLUGIN`, then beside this
 // library, then where `reactant-extra install cpu` puts it. The client has one device, or as many as
 // `--xla_force_host_platform_device_count` in `XLA_FLAGS` says. Unless `asynchronous` is set, an
@@ -733,6 +1066,142 @@ void SetModuleLogLevel(const char *module_pattern, int level);
 // free those that it no longer uses. It runs on the allocating thread and may free handles. NULL
 // removes it. Julia needs none.
 void ReactantCollectorSet(ReactantCollector collector, void *user_data);
+
+// Checks a sharding. Free the result with `free_hlo_sharding`.
+struct HloSharding *hlo_sharding_from_op_sharding(struct OpSharding *op_sharding);
+
+// The sharding as a message. Free it with `free_op_sharding`.
+struct OpSharding *hlo_sharding_to_op_sharding(struct HloSharding *hlo_sharding);
+
+// Frees an `HloSharding`.
+void free_hlo_sharding(struct HloSharding *hlo_sharding);
+
+// The sharding as XLA prints it, with its metadata. Free it with `free`.
+char *hlo_sharding_to_string(const struct HloSharding *hlo_sharding);
+
+// Whether it has a sharding for each array of a tuple.
+bool hlo_sharding_is_tuple(struct HloSharding *hlo_sharding);
+
+// Whether every device has all of the array, or of each array of a tuple.
+bool hlo_sharding_is_replicated(struct HloSharding *hlo_sharding);
+
+// Whether it is replicated, or all on one device.
+bool hlo_sharding_is_maximal(struct HloSharding *hlo_sharding);
+
+// Whether each device has an array of its own.
+bool hlo_sharding_is_manual(struct HloSharding *hlo_sharding);
+
+// Whether it is left for the compiler to choose.
+bool hlo_sharding_is_unknown(struct HloSharding *hlo_sharding);
+
+// Whether it is neither maximal, manual, unknown nor unreduced.
+bool hlo_sharding_is_tiled(struct HloSharding *hlo_sharding);
+
+// Whether the devices along the last dimension of the tiles hold the same data.
+bool hlo_sharding_replicate_on_last_tile_dim(struct HloSharding *hlo_sharding);
+
+// The number of dimensions of the tiles, subgroups included.
+int32_t hlo_sharding_tile_assignment_dimensions_size(struct HloSharding *hlo_sharding);
+
+// Fills `dims` with the number of tiles along each of the first `size` dimensions.
+void hlo_sharding_tile_assignment_dimensions(struct HloSharding *hlo_sharding,
+                                             int64_t *dims,
+                                             int32_t size);
+
+// The number of tiles.
+int32_t hlo_sharding_tile_assignment_devices_size(struct HloSharding *hlo_sharding);
+
+// Fills `devices` with the devices of the first `size` tiles, in row-major order.
+void hlo_sharding_tile_assignment_devices(struct HloSharding *hlo_sharding,
+                                          int64_t *devices,
+                                          int32_t size);
+
+// Whether both split an array alike, and combine unreduced values alike.
+bool hlo_sharding_check_eq(struct HloSharding *hlo_sharding, struct HloSharding *other);
+
+// Whether both split an array alike.
+bool hlo_sharding_check_eq_ignoring_metadata(struct HloSharding *hlo_sharding,
+                                             struct HloSharding *other);
+
+// Reads a serialized `OpSharding`. Free the result with `free_op_sharding`.
+struct OpSharding *ReactantOpShardingDecode(const char *proto, size_t size);
+
+// Fills `op_shardings` with the sharding of each of the program's parameters. With one partition
+// they are all replicated. Free each with `free_op_sharding`.
+void PjRtLoadedExecutableGetParameterShardings(struct PjRtLoadedExecutable *exec,
+                                               struct OpSharding **op_shardings,
+                                               int32_t num_op_shardings);
+
+// Fills `op_shardings` with the sharding of each of the program's results. With one partition
+// they are all replicated. Free each with `free_op_sharding`.
+void PjRtLoadedExecutableGetOuputShardings(struct PjRtLoadedExecutable *exec,
+                                           struct OpSharding **op_shardings,
+                                           int32_t num_op_shardings);
+
+// Frees an `OpSharding`.
+void free_op_sharding(struct OpSharding *op_sharding);
+
+// 0 replicated, 1 maximal, 2 tuple, 3 tiled, 4 manual, 5 unknown or 6 unreduced.
+int32_t op_sharding_to_op_sharding_type(struct OpSharding *op_sharding);
+
+// Whether it is in a group of arrays that are to be sharded together.
+bool op_sharding_is_shard_group(struct OpSharding *op_sharding);
+
+// 0 if the group's shardings must be the same, and 1 if they should be alike.
+int32_t op_sharding_to_shard_group_type(struct OpSharding *op_sharding);
+
+// The group's number.
+int32_t op_sharding_to_shard_group_id(struct OpSharding *op_sharding);
+
+// Whether the devices along the last dimension of the tiles hold the same data.
+bool op_sharding_replicate_on_last_tile_dim(struct OpSharding *op_sharding);
+
+// Fills `tile_assignment_dimensions` with the number of tiles along each dimension.
+void op_sharding_tile_assignment_dimensions(struct OpSharding *op_sharding,
+                                            int32_t *tile_assignment_dimensions);
+
+// How many numbers `op_sharding_tile_assignment_dimensions` gives.
+int32_t op_sharding_tile_assignment_dimensions_size(struct OpSharding *op_sharding);
+
+// Whether `op_sharding_tile_assignment_dimensions` gives any.
+bool op_sharding_has_tile_assignment_dimensions(struct OpSharding *op_sharding);
+
+// Fills `tile_assignment_devices` with each tile's device, unless an iota gives them.
+void op_sharding_tile_assignment_devices(struct OpSharding *op_sharding,
+                                         int32_t *tile_assignment_devices);
+
+// How many numbers `op_sharding_tile_assignment_devices` gives.
+int32_t op_sharding_tile_assignment_devices_size(struct OpSharding *op_sharding);
+
+// Whether `op_sharding_tile_assignment_devices` gives any.
+bool op_sharding_has_tile_assignment_devices(struct OpSharding *op_sharding);
+
+// Fills `iota_reshape_dims` with the shape that the devices 0, 1, 2, ... are put in.
+void op_sharding_iota_reshape_dims(struct OpSharding *op_sharding, int32_t *iota_reshape_dims);
+
+// How many numbers `op_sharding_iota_reshape_dims` gives.
+int32_t op_sharding_iota_reshape_dims_size(struct OpSharding *op_sharding);
+
+// Whether `op_sharding_iota_reshape_dims` gives any.
+bool op_sharding_has_iota_reshape_dims(struct OpSharding *op_sharding);
+
+// Fills `iota_transpose_perm` with the order in which the dimensions of that shape are taken.
+void op_sharding_iota_transpose_perm(struct OpSharding *op_sharding, int32_t *iota_transpose_perm);
+
+// How many numbers `op_sharding_iota_transpose_perm` gives.
+int32_t op_sharding_iota_transpose_perm_size(struct OpSharding *op_sharding);
+
+// Whether `op_sharding_iota_transpose_perm` gives any.
+bool op_sharding_has_iota_transpose_perm(struct OpSharding *op_sharding);
+
+// Fills `last_tile_dims` with the sharding type of each subgroup.
+void op_sharding_last_tile_dims(struct OpSharding *op_sharding, int32_t *last_tile_dims);
+
+// How many numbers `op_sharding_last_tile_dims` gives.
+int32_t op_sharding_last_tile_dims_size(struct OpSharding *op_sharding);
+
+// Whether `op_sharding_last_tile_dims` gives any.
+bool op_sharding_has_last_tile_dims(struct OpSharding *op_sharding);
 
 #ifdef __cplusplus
 }  // extern "C"

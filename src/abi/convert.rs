@@ -67,6 +67,12 @@ pub unsafe fn path(text: *const c_char, name: &str) -> Result<PathBuf> {
 
 #[inline]
 pub unsafe fn shape(element_type: u64, rank: usize, dims: *const i64) -> Result<Arc<Shape>> {
+    let dims = unsafe { self::dims(rank, dims) }?;
+    Shape::new(ElementType::from_xla(element_type as i64)?, dims).map(Arc::new)
+}
+
+#[inline]
+pub unsafe fn dims<'a>(rank: usize, dims: *const i64) -> Result<&'a [i64]> {
     if rank > Shape::MAX_RANK {
         bail!(
             InvalidArgument,
@@ -74,8 +80,7 @@ pub unsafe fn shape(element_type: u64, rank: usize, dims: *const i64) -> Result<
             Shape::MAX_RANK
         );
     }
-    let dims = unsafe { slice(dims, rank, "the shape") }?;
-    Shape::new(ElementType::from_xla(element_type as i64)?, dims).map(Arc::new)
+    unsafe { slice(dims, rank, "the shape") }
 }
 
 /// A copy, with a NUL after it, that the host frees with `free`.

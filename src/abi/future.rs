@@ -1,5 +1,6 @@
 //! Futures.
 
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use super::boundary::{guard, guard_free};
@@ -10,10 +11,26 @@ use crate::runtime::Future;
 pub struct FutureType;
 handle!(FutureType => Future, "a future");
 
+/// One handle for all work that was over before anybody could wait. It is never freed.
+static DONE: OnceLock<usize> = OnceLock::new();
+
+impl FutureType {
+    /// For hosts that may never free the handle.
+    pub fn interned(future: Arc<Future>) -> *mut Self {
+        if future.has_succeeded() {
+            *DONE.get_or_init(|| Self::new(future) as usize) as *mut Self
+        } else {
+            Self::new(future)
+        }
+    }
+}
+
 /// Frees a future. Its execution goes on.
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn FreeFuture(future: *mut FutureType) {
-    guard_free(|| FutureType::free(future))
+    if DONE.get() != Some(&(future as usize)) {
+        guard_free(|| FutureType::free(future))
+    }
 }
 
 /// Whether the execution has ended, well or badly.

@@ -18,7 +18,10 @@ mod handle;
 mod handler;
 mod held;
 mod hlo;
+mod ifrt;
 /// cbindgen:ignore
 mod mlir;
 mod plugin;
 mod process;
+mod sharding_hlo;
+mod sharding_op;

@@ -126,6 +126,8 @@ sized_structs! {
     PJRT_Device_GetDescription = 29 { device: Raw, device_description: Raw }
     PJRT_Device_IsAddressable = 30 { device: Raw, is_addressable: bool }
     PJRT_Device_LocalHardwareId = 31 { device: Raw, local_hardware_id: c_int }
+    PJRT_Device_AddressableMemories = 32 { device: Raw, memories: *const Raw, num_memories: usize }
+    PJRT_Device_DefaultMemory = 33 { device: Raw, memory: Raw }
     PJRT_Device_MemoryStats = 34 {
         device: Raw, bytes_in_use: i64,
         peak_bytes_in_use: i64, peak_bytes_in_use_is_set: bool,
@@ -140,10 +142,17 @@ sized_structs! {
         peak_pool_bytes: i64, peak_pool_bytes_is_set: bool,
     }
 
+    PJRT_Memory_Kind = 36 { memory: Raw, kind: *const c_char, kind_size: usize }
+    PJRT_Memory_ToString = 38 { memory: Raw, to_string: *const c_char, to_string_size: usize }
+
     PJRT_Executable_Destroy = 40 { executable: Raw }
     PJRT_Executable_NumReplicas = 42 { executable: Raw, num_replicas: usize }
     PJRT_Executable_NumPartitions = 43 { executable: Raw, num_partitions: usize }
     PJRT_Executable_NumOutputs = 44 { executable: Raw, num_outputs: usize }
+    PJRT_Executable_OutputMemoryKinds = 47 {
+        executable: Raw, num_outputs: usize,
+        memory_kinds: *const *const c_char, memory_kind_sizes: *const usize,
+    }
     PJRT_Executable_OptimizedProgram = 48 { executable: Raw, program: *mut PJRT_Program }
     PJRT_Executable_Serialize = 49 {
         executable: Raw, serialized_bytes: *const u8, serialized_bytes_size: usize,
@@ -167,6 +176,7 @@ sized_structs! {
     PJRT_Buffer_Destroy = 58 { buffer: Raw }
     PJRT_Buffer_ElementType = 59 { buffer: Raw, r#type: c_int }
     PJRT_Buffer_Dimensions = 60 { buffer: Raw, dims: *const i64, num_dims: usize }
+    PJRT_Buffer_Memory = 66 { buffer: Raw, memory: Raw }
     PJRT_Buffer_IsDeleted = 68 { buffer: Raw, is_deleted: bool }
     PJRT_Buffer_CopyToDevice = 69 { buffer: Raw, dst_device: Raw, dst_buffer: Raw }
     PJRT_Buffer_ToHostBuffer = 70 {
@@ -175,6 +185,7 @@ sized_structs! {
     }
     PJRT_Buffer_ReadyEvent = 72 { buffer: Raw, event: Raw }
     PJRT_Buffer_UnsafePointer = 73 { buffer: Raw, buffer_pointer: usize }
+    PJRT_Buffer_CopyToMemory = 92 { buffer: Raw, dst_memory: Raw, dst_buffer: Raw }
     PJRT_Buffer_CopyRawToHost = 100 {
         buffer: Raw, dst: *mut u8, offset: i64, transfer_size: i64, event: Raw,
     }

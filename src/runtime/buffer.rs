@@ -31,6 +31,13 @@ impl Buffer {
         Arc::new(Self { device: device.clone(), shape, defined_by, storage })
     }
 
+    /// A buffer on the same memory, which is donated apart from this one. Neither may be written.
+    pub(super) fn share(&self) -> Result<Arc<Self>> {
+        let (device, shape, defined_by) =
+            (self.device.clone(), self.shape.clone(), self.defined_by.clone());
+        Ok(Arc::new(Self { device, shape, defined_by, storage: Some(self.storage()?).into() }))
+    }
+
     #[inline]
     pub(super) fn storage(&self) -> Result<Arc<Storage>> {
         self.storage.lock().clone().ok_or_else(|| {

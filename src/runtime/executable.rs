@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
+use once_cell::sync::OnceCell;
+
 use super::gate::Gate;
+use super::ifrt::Plan;
 use super::loaded::Loaded;
 use super::{Client, Device, Options, Signature, Source};
 use crate::error::{Code, Context, Result};
@@ -17,6 +20,8 @@ pub struct Executable {
     /// Unknown if the plugin does not show its optimized programs.
     pub(super) signature: Option<Signature>,
     pub(super) gate: Option<Gate>,
+    /// Made when it first runs on whole arrays.
+    pub(super) plan: OnceCell<Plan>,
     pub source: Arc<Source>,
     pub options: Options,
 }
@@ -44,6 +49,7 @@ impl Executable {
             num_results,
             signature,
             gate,
+            plan: OnceCell::new(),
             source,
             options,
         })

@@ -1,11 +1,12 @@
 //! The completion of work on a device.
 
+use std::sync::atomic::{AtomicUsize, Ordering::AcqRel};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use once_cell::sync::OnceCell;
 
-use super::in_flight;
+use super::{Client, in_flight};
 use crate::error::Result;
 use crate::host::wait::Signal;
 use crate::host::{self, callback};
@@ -52,6 +53,11 @@ impl Future {
         done.flatten().unwrap_or_else(|| Arc::new(future))
     }
 
+    /// Work of this client that is done.
+    pub fn done(client: &Client) -> Self {
+        Self::new(client.api(), std::ptr::null_mut())
+    }
+
     /// How the work ended, if it has.
     #[inline]
     pub fn outcome(&self) -> Option<&Result<()>> {
@@ -75,7 +81,7 @@ impl Future {
 
     /// Whether it is already known to have ended well.
     #[inline]
-    pub(super) fn has_succeeded(&self) -> bool {
+    pub fn has_succeeded(&self) -> bool {
         matches!(self.outcome.get(), Some(Ok(())))
     }
 
@@ -125,28 +131,52 @@ impl Future {
     }
 
     fn signal(&self) -> Result<&Arc<Signal>> {
-        unsafe extern "C" fn on_ready(error: Raw, listener: Raw) {
-            // SAFETY: PJRT calls this once, with the box from below and an error that is ours.
-            unsafe {
-                let (api, signal) = *Box::from_raw(listener.cast::<(Api, Arc<Signal>)>());
-                if !error.is_null() {
-                    api.take_error(error);
-                }
-                signal.set();
-            }
-        }
         self.signal.get_or_try_init(|| {
             let signal = Arc::new(Signal::default());
-            let user_arg = Box::into_raw(Box::new((self.api, signal.clone()))).cast();
-            let args = PJRT_Event_OnReady {
-                event: self.event,
-                callback: Some(on_ready),
-                user_arg,
-                ..Default::default()
-            };
-            // SAFETY: the event is ours, and the callback owns its argument.
-            unsafe { self.api.call(args) }.map(|_| signal)
+            let setter = signal.clone();
+            self.on_end(move |_| setter.set()).map(|()| signal)
         })
+    }
+
+    /// Has the plugin call `listener`, on any thread, when the event ends.
+    fn on_end<F: FnOnce(Result<()>) + Send + 'static>(&self, listener: F) -> Result<()> {
+        unsafe extern "C" fn on_ready<F: FnOnce(Result<()>)>(error: Raw, listener: Raw) {
+            // SAFETY: PJRT calls this once, with the box from below and an error that is ours.
+            unsafe {
+                let (api, listener) = *Box::from_raw(listener.cast::<(Api, F)>());
+                listener(if error.is_null() { Ok(()) } else { Err(api.take_error(error)) });
+            }
+        }
+        let args = PJRT_Event_OnReady {
+            event: self.event,
+            callback: Some(on_ready::<F>),
+            user_arg: Box::into_raw(Box::new((self.api, listener))).cast(),
+            ..Default::default()
+        };
+        // SAFETY: the event is ours, and the callback owns its argument.
+        unsafe { self.api.call(args) }.map(drop)
+    }
+
+    /// Ends when all `parts` have, or when one fails. It keeps none of their events.
+    pub(super) fn all(parts: &[Arc<Self>]) -> Result<Arc<Self>> {
+        let signal = Arc::new(Signal::default());
+        let (api, event, outcome) = (parts[0].api, std::ptr::null_mut(), OnceLock::new());
+        let all = Arc::new(Self { api, event, outcome, signal: signal.clone().into() });
+        let left = Arc::new(AtomicUsize::new(parts.len()));
+        for part in parts {
+            let (all, signal, left) = (all.clone(), signal.clone(), left.clone());
+            let count = move |outcome: Result<()>| {
+                if outcome.is_err() || left.fetch_sub(1, AcqRel) == 1 {
+                    let _ = all.outcome.set(outcome);
+                    signal.set();
+                }
+            };
+            match part.outcome() {
+                Some(outcome) => count(outcome.clone()),
+                None => part.on_end(count)?,
+            }
+        }
+        Ok(all)
     }
 }
 

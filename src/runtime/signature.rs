@@ -5,6 +5,7 @@ use std::sync::Arc;
 use prost::Message;
 
 use super::Shape;
+use super::sharding::ShardingProto;
 use crate::error::Result;
 use crate::handlers;
 use crate::pjrt::ElementType;
@@ -16,6 +17,9 @@ const FEW_ROUNDS: u64 = 100_000;
 pub struct Signature {
     pub parameters: Vec<Arc<Shape>>,
     pub results: Vec<Arc<Shape>>,
+    /// As the partitioner recorded them: a tuple has one for all its arrays.
+    pub(super) parameter_shardings: Vec<ShardingProto>,
+    pub(super) result_shardings: Vec<ShardingProto>,
     /// For each parameter, whether a result takes over its memory when it is donated.
     pub aliased: Vec<bool>,
     pub is_row_major: bool,
@@ -63,6 +67,8 @@ impl Signature {
         Ok(Self {
             parameters: shapes(parameters)?,
             results: shapes(results)?,
+            parameter_shardings: module.spmd_parameters_shardings.clone(),
+            result_shardings: Vec::from_iter(module.spmd_output_sharding.clone()),
             aliased,
             is_row_major: parameters.iter().chain(results).all(ShapeProto::is_row_major),
             may_run_long: rounds.is_none_or(|rounds| rounds > FEW_ROUNDS),
@@ -100,6 +106,10 @@ struct Module {
     host_program_shape: Option<ProgramShape>,
     #[prost(message, optional, tag = "8")]
     input_output_alias: Option<Aliases>,
+    #[prost(message, optional, tag = "12")]
+    spmd_output_sharding: Option<ShardingProto>,
+    #[prost(message, repeated, tag = "14")]
+    spmd_parameters_shardings: Vec<ShardingProto>,
 }
 
 #[derive(Message)]

@@ -243,7 +243,7 @@ fn check_placement(device: &Device, shape: &Shape) -> Result<()> {
 }
 
 /// Zeroed host memory for an array. Running out is an error and not an abort.
-fn staging(shape: &Shape) -> Result<Vec<u8>> {
+pub(super) fn staging(shape: &Shape) -> Result<Vec<u8>> {
     let mut data = Vec::new();
     if data.try_reserve_exact(shape.bytes()).is_err() {
         bail!(ResourceExhausted, "the host is out of memory for a copy of {shape}");
