@@ -91,8 +91,14 @@ typedef enum ReactantOptionKind {
   REACTANT_OPTION_BOOL = 4,
 } ReactantOptionKind;
 
+// The coordination service of a job, which node 0 runs.
+typedef struct DistributedRuntimeService DistributedRuntimeService;
+
 // The end of an execution.
 typedef struct FutureType FutureType;
+
+// One process's connection to the service.
+typedef struct HeldDistributedRuntimeClient HeldDistributedRuntimeClient;
 
 // A program in XLA's own form.
 typedef struct HeldHloModule HeldHloModule;
@@ -134,6 +140,24 @@ typedef struct PjRtDevice PjRtDevice;
 // A compiled program. Any number of threads may run it at once.
 typedef struct PjRtLoadedExecutable PjRtLoadedExecutable;
 
+// The members of `cudaDeviceProp` that have these names.
+typedef struct DeviceProperties {
+  size_t totalGlobalMem;
+  size_t sharedMemPerBlock;
+  int regsPerBlock;
+  int warpSize;
+  int maxThreadsPerBlock;
+  int maxThreadsDim[3];
+  int maxGridSize[3];
+  size_t totalConstMem;
+  int major;
+  int minor;
+  int multiProcessorCount;
+  int canMapHostMemory;
+  int l2CacheSize;
+  int maxThreadsPerMultiProcessor;
+} DeviceProperties;
+
 // A device's memory use, in bytes. A figure that is not known is INT64_MIN.
 typedef struct JLAllocatorStats {
   int64_t num_allocs;
@@ -148,6 +172,39 @@ typedef struct JLAllocatorStats {
   int64_t pool_bytes;
   int64_t peak_pool_bytes;
 } JLAllocatorStats;
+
+// A timeout that is not positive has its default, which is XLA's.
+typedef struct DistributedRuntimeClientOptions {
+  int32_t node_id;
+  // For setting or looking up a key. The default is 120.
+  int32_t rpc_timeout_in_seconds;
+  // For connecting. The default is 3600.
+  int32_t init_timeout_in_seconds;
+  // The default is 5.
+  int32_t shutdown_timeout_in_minutes;
+  // How long the service may be silent. Give the service the same. The default is 100.
+  int32_t heartbeat_timeout_in_seconds;
+  bool use_compression;
+  // Whether a client that is still connected when it is destroyed shuts down first.
+  bool shutdown_on_destruction;
+  // Whether it hears of a failure at once, or at its next heartbeat.
+  bool poll_for_error_from_service_at_startup;
+  // Not used: the service decides.
+  bool recoverable;
+} DistributedRuntimeClientOptions;
+
+// A timeout that is not positive has its default, which is XLA's.
+typedef struct DistributedRuntimeServiceOptions {
+  int32_t num_nodes;
+  // Whether the others go on when a node fails, and let it join again.
+  bool recoverable;
+  // How long a node may be silent. The default is 100.
+  int32_t heartbeat_timeout_in_seconds;
+  // The default is 60.
+  int32_t cluster_register_timeout_in_minutes;
+  // The default is 5.
+  int32_t shutdown_timeout_in_minutes;
+} DistributedRuntimeServiceOptions;
 
 // The type and dimensions of a parameter or a result, on each device.
 typedef struct ReactantShape {
@@ -498,8 +555,50 @@ void ReactantCreateLLVMMod(const char *_function,
                            size_t *_offset,
                            size_t *_scratch_size);
 
+// Makes a client on the CUDA plugin, which it looks for at `REACTANT_CUDA_PLUGIN`, then beside this
+// library, then where `reactant-extra install cuda` puts it. NULL for `allowed_devices` allows every
+// GPU, and `platform_name` may be NULL. With more than one node, `distributed_runtime_client` must be
+// connected; the call then waits for the other nodes' calls, and the result keeps the connection
+// alive. Free it with `FreeClient`.
+struct PjRtClient *MakeGPUClient(int node_id,
+                                 int num_nodes,
+                                 const int64_t *allowed_devices,
+                                 int64_t num_allowed_devices,
+                                 double memory_fraction,
+                                 bool preallocate,
+                                 const char *platform_name,
+                                 const char **error,
+                                 struct HeldDistributedRuntimeClient *distributed_runtime_client);
+
+// Fails unless the `CUresult` is 0.
+void ReactantHandleCuResult(uint32_t curesult);
+
 // Always 0: no CUDA is linked into this library. It loads nothing.
 int32_t ReactantHermeticCudaGetVersion(void);
+
+// The newest CUDA that the driver supports, such as 13020 for 13.2. With no driver it is 0, which
+// is no error. This and the queries below load the driver.
+int32_t ReactantCudaDriverGetVersion(void);
+
+// The 9 of compute capability 9.0, for the first GPU.
+int32_t ReactantCudaDeviceGetComputeCapalilityMajor(void);
+
+// The 0 of compute capability 9.0, for the first GPU.
+int32_t ReactantCudaDeviceGetComputeCapalilityMinor(void);
+
+// The threads in a warp of the first GPU.
+int32_t ReactantCudaDeviceGetWarpSizeInThreads(void);
+
+// Describes the GPU with this local id.
+void ReactantCudaDeviceGetProperties(struct DeviceProperties *jlprops, int32_t device_id);
+
+// Gives a kernel's registers, its spills in 4-byte words, and the most threads in its blocks.
+// `binary` is a cubin, a fatbin or PTX. It is loaded in the thread's context, or else on the first GPU.
+void ReactantCudaGetRegsSpillsMaxThreadsFromBinary(const char *binary,
+                                                   const char *fnname,
+                                                   int32_t *regs,
+                                                   int32_t *spills,
+                                                   int32_t *maxThreads);
 
 // The device's client: the handle that was returned when it was made.
 struct PjRtClient *DeviceToClient(struct PjRtDevice *device);
@@ -522,6 +621,48 @@ bool pjrt_device_is_addressable(struct PjRtDevice *device);
 // Fills `jlstats`. On the CPU it counts the device's buffers, and the pool's figures are the whole
 // process's.
 void PjRtDeviceGetAllocatorStats(struct PjRtDevice *device, struct JLAllocatorStats *jlstats);
+
+// Makes a client of the service at `host:port`, and does not connect yet. Free it with
+// `free_distributed_runtime_client`.
+struct HeldDistributedRuntimeClient *GetDistributedRuntimeClientWithOptions(const char *c_address,
+                                                                            const struct DistributedRuntimeClientOptions *options);
+
+// As `GetDistributedRuntimeClientWithOptions`, for a client that polls for errors and shuts down
+// when it is destroyed. `init_timeout` is in seconds.
+struct HeldDistributedRuntimeClient *GetDistributedRuntimeClient(const char *c_address,
+                                                                 int32_t node_id,
+                                                                 int32_t rpc_timeout_in_seconds,
+                                                                 int32_t init_timeout,
+                                                                 int32_t shutdown_timeout_in_minutes,
+                                                                 int32_t heartbeat_timeout_in_seconds,
+                                                                 bool use_compression);
+
+// Frees a client. It is destroyed once no `PjRtClient` uses it, which may wait for the other nodes.
+void free_distributed_runtime_client(struct HeldDistributedRuntimeClient *client);
+
+// Waits for the service to come up and for all nodes to connect. The error names those that do not.
+void distributed_runtime_client_connect(struct HeldDistributedRuntimeClient *client);
+
+// Waits for all nodes to shut down, and disconnects. It fails if the job has.
+void distributed_runtime_client_shutdown(struct HeldDistributedRuntimeClient *client);
+
+// Starts the service, which listens on `host:port` and nowhere else. It trusts whoever can reach
+// that. Free it with `free_distributed_runtime_service`.
+struct DistributedRuntimeService *GetDistributedRuntimeServiceWithOptions(const char *c_address,
+                                                                          const struct DistributedRuntimeServiceOptions *options);
+
+// As `GetDistributedRuntimeServiceWithOptions`, for a job that is not recoverable.
+struct DistributedRuntimeService *GetDistributedRuntimeService(const char *c_address,
+                                                               int num_nodes,
+                                                               int32_t heartbeat_timeout_in_seconds,
+                                                               int32_t cluster_register_timeout_in_minutes,
+                                                               int32_t shutdown_timeout_in_minutes);
+
+// Frees a service. It shuts down once this process's own clients of it are destroyed.
+void free_distributed_runtime_service(struct DistributedRuntimeService *service);
+
+// Stops the service and closes its port. The job fails for any node that is still connected.
+void distributed_runtime_service_shutdown(struct DistributedRuntimeService *service);
 
 // Compiles StableHLO, as text or bytecode. `options` is a `CompileOptionsProto`, or NULL for the
 // first device with XLA's defaults. Free the result with `ExecutableFree`.
@@ -631,8 +772,11 @@ int32_t ReactantRegisterHandler(const char *name,
                                 ReactantHandler handler,
                                 void *user_data);
 
-// Always fails: the CPU plugin has no way to take a custom call of XLA's older, untyped kind.
-void RegisterCustomCallTarget(const char *name, void *address, const char *platform);
+// Adds a custom call of XLA's older, untyped kind, for present and future clients of a GPU platform.
+// XLA calls it directly, so it must not throw. The CPU plugin takes none, and "Host" is refused.
+void RegisterCustomCallTarget(const char *name,
+                              void *address,
+                              const char *platform);
 
 // Registers `reactant_julia_callback`, with the other built-in handlers. Making a client does so too.
 void registerReactantXLAFFI(void);

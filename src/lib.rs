@@ -9,6 +9,8 @@ pub mod error;
 
 mod abi;
 pub mod compiler;
+/// cbindgen:ignore
+pub mod distributed;
 pub mod handlers;
 pub mod host;
 pub mod pjrt;

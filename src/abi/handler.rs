@@ -50,23 +50,16 @@ unsafe fn register(
     )
 }
 
-/// Always fails: the CPU plugin has no way to take a custom call of XLA's older, untyped kind.
+/// Adds a custom call of XLA's older, untyped kind, for present and future clients of a GPU platform.
+/// XLA calls it directly, so it must not throw. The CPU plugin takes none, and "Host" is refused.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn RegisterCustomCallTarget(
     name: *const c_char,
     address: *mut c_void,
     platform: *const c_char,
 ) {
-    let _ = address;
-    guard(|| unsafe {
-        bail!(
-            Unimplemented,
-            "RegisterCustomCallTarget cannot add {:?}: the {} plugin takes no untyped custom calls. \
-             Use api_version = 4, with ReactantRegisterHandler or ReactantRegisterFfiHandler",
-            text(name, "name")?,
-            text(platform, "platform")?
-        )
-    })
+    let untyped = (!address.is_null()).then_some(Handler::Untyped(address as usize));
+    guard(|| unsafe { register(name, platform, untyped) })
 }
 
 /// Registers `reactant_julia_callback`, with the other built-in handlers. Making a client does so too.

@@ -11,6 +11,7 @@ mod compiler;
 mod convert;
 mod cuda;
 mod device;
+mod distributed;
 mod element;
 mod executable;
 mod future;

@@ -5,7 +5,7 @@ use std::ffi::c_void;
 use once_cell::sync::OnceCell;
 use smallvec::SmallVec;
 
-use super::{Call, Handler, register};
+use super::{Call, Handler, cuda, register};
 use crate::error::{Code, Context, Error, Result};
 use crate::host::{barrier, callback};
 use crate::pjrt::ElementType;
@@ -16,15 +16,22 @@ pub fn register_builtins() -> Result<()> {
     let register_all = || {
         register("reactant_julia_callback", "cpu", Handler::Native(julia_callback))?;
         register("xla_throw_error", "cpu", Handler::Native(throw_if))?;
-        register("xla_always_throw_error", "cpu", Handler::Native(throw))
+        register("xla_always_throw_error", "cpu", Handler::Native(throw))?;
+        register("reactant_julia_callback", "cuda", Handler::Native(cuda::julia_callback))?;
+        register("xla_throw_error", "cuda", Handler::Native(cuda::throw_if))?;
+        register("xla_always_throw_error", "cuda", Handler::Native(throw))
     };
     DONE.get_or_try_init(register_all).copied()
 }
 
 fn julia_callback(call: Call) -> Result<()> {
+    const HOST: i32 = 1;
+    call_back(call, HOST)
+}
+
+pub fn call_back(call: Call, backend: i32) -> Result<()> {
     type Callback =
         unsafe extern "C-unwind" fn(*const *mut c_void, *const *mut c_void, i32) -> bool;
-    const HOST: i32 = 1;
 
     let name = || "reactant_julia_callback";
     let address = call.integer("callback_ptr").context(name)? as usize;
@@ -36,7 +43,7 @@ fn julia_callback(call: Call) -> Result<()> {
     let inputs: SmallVec<[_; 8]> = call.inputs().map(|array| array.data).collect();
     let outputs: SmallVec<[_; 8]> = call.outputs().map(|array| array.data).collect();
     // SAFETY: as above.
-    let run = || barrier::catch(|| unsafe { function(inputs.as_ptr(), outputs.as_ptr(), HOST) });
+    let run = || barrier::catch(|| unsafe { function(inputs.as_ptr(), outputs.as_ptr(), backend) });
     if !callback::enter(run).context(name)? {
         bail!(Internal, "reactant_julia_callback: the callback at {address:#x} returned false");
     }
@@ -44,17 +51,21 @@ fn julia_callback(call: Call) -> Result<()> {
 }
 
 fn throw_if(call: Call) -> Result<()> {
+    // SAFETY: the operand is one byte of host memory.
+    if unsafe { *condition(call)? } != 0 { throw(call) } else { Ok(()) }
+}
+
+pub fn condition(call: Call) -> Result<*const u8> {
     let is_flag = |array: &super::Array| {
         array.element_type == ElementType::Pred as i32 && array.dims.iter().all(|&size| size == 1)
     };
     let Some(condition) = call.inputs().next().filter(is_flag) else {
         bail!(InvalidArgument, "xla_throw_error needs a scalar i1 operand");
     };
-    // SAFETY: the operand is one byte of host memory.
-    if unsafe { *condition.data.cast::<u8>() } != 0 { throw(call) } else { Ok(()) }
+    Ok(condition.data.cast())
 }
 
-fn throw(call: Call) -> Result<()> {
+pub fn throw(call: Call) -> Result<()> {
     let message = call.text("message").context(|| "the program threw an error")?;
     Err(Error::new(Code::Internal, String::from_utf8_lossy(message)))
 }

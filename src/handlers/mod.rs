@@ -2,6 +2,7 @@
 
 mod builtin;
 mod call;
+mod cuda;
 mod plain;
 mod registry;
 pub mod sys;

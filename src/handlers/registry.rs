@@ -14,7 +14,10 @@ use super::{Call, ReactantHandler, plain};
 use crate::error::{Context, Error, Result, catch_panic};
 use crate::host::{barrier, callback};
 use crate::pjrt::Api;
-use crate::pjrt::sys::{EXTENSION_FFI, PJRT_FFI_Register_Handler};
+use crate::pjrt::sys::{
+    EXTENSION_FFI, EXTENSION_GPU_CUSTOM_CALL, PJRT_FFI_Register_Handler,
+    PJRT_Gpu_Register_Custom_Call,
+};
 
 #[derive(Clone, Copy)]
 pub enum Handler {
@@ -25,6 +28,8 @@ pub enum Handler {
         function: ReactantHandler,
         user_data: usize,
     },
+    /// The address of a GPU custom call of XLA's older kind, which the plugin calls directly.
+    Untyped(usize),
 }
 
 struct Registration {
@@ -48,6 +53,13 @@ pub fn register(name: &str, platform: &str, handler: Handler) -> Result<()> {
     let platform = canonical(platform);
     if name.is_empty() || name.starts_with('$') {
         bail!(InvalidArgument, "a handler cannot be named {name:?}");
+    }
+    if matches!(handler, Handler::Untyped(_)) && platform == "cpu" {
+        bail!(
+            Unimplemented,
+            "cannot register {name:?}: the CPU plugin takes no untyped custom calls. \
+             Use api_version = 4, with ReactantRegisterHandler or ReactantRegisterFfiHandler"
+        );
     }
     let plugins = PLUGINS.lock();
     if let Some(earlier) =
@@ -86,18 +98,39 @@ pub fn attach(api: Api, platform: &str) {
     plugins.push(plugin);
 }
 
-fn offer(api: Api, index: usize, Registration { name, platform, .. }: &Registration) -> Result<()> {
+fn offer(
+    api: Api,
+    index: usize,
+    Registration { name, platform, handler }: &Registration,
+) -> Result<()> {
+    let entry_point = ENTRY_POINTS.as_flattened()[index] as *const c_void;
+    let for_gpu = |api_version, handler_execute| {
+        let args = PJRT_Gpu_Register_Custom_Call {
+            function_name: name.as_ptr(),
+            function_name_size: name.len(),
+            api_version,
+            handler_execute,
+            ..Default::default()
+        };
+        // SAFETY: the name and the function live as long as the process.
+        unsafe { api.call_extension(EXTENSION_GPU_CUSTOM_CALL, args) }.map(drop)
+    };
     let args = PJRT_FFI_Register_Handler {
         target_name: name.as_ptr(),
         target_name_size: name.len(),
-        handler: ENTRY_POINTS.as_flattened()[index] as *const c_void,
+        handler: entry_point,
         platform_name: platform.as_ptr(),
         platform_name_size: platform.len(),
         ..Default::default()
     };
-    // SAFETY: the strings and the entry point live as long as the process.
-    let result = unsafe { api.call_extension(EXTENSION_FFI, args) };
-    result.map(drop).context(|| format!("the {platform} plugin cannot take the handler {name:?}"))
+    let result = match *handler {
+        Handler::Untyped(address) => for_gpu(0, address as *const c_void),
+        // GPU plugins had this extension before the FFI one could take handlers.
+        _ if api.extension(EXTENSION_GPU_CUSTOM_CALL).is_some() => for_gpu(1, entry_point),
+        // SAFETY: the strings and the entry point live as long as the process.
+        _ => unsafe { api.call_extension(EXTENSION_FFI, args) }.map(drop),
+    };
+    result.context(|| format!("the {platform} plugin cannot take the handler {name:?}"))
 }
 
 /// Adds to a failed compile the reason why a handler that it names did not reach the plugin.
@@ -135,6 +168,7 @@ impl Handler {
         match self {
             Self::Native(function) => (function as usize, 0),
             Self::Ffi(function) => (function as usize, 0),
+            Self::Untyped(address) => (address, 0),
             Self::Plain { function, user_data } => (function.map_or(0, |f| f as usize), user_data),
         }
     }
@@ -185,6 +219,7 @@ unsafe fn dispatch(frame: *mut XLA_FFI_CallFrame, index: usize) -> *mut c_void {
                 callback::enter(|| barrier::catch(|| unsafe { function(frame) })).context(doing)
             }
             _ if call.0.stage != STAGE_EXECUTE => Ok(null_mut()),
+            Handler::Untyped(_) => unreachable!("it has no entry point"),
             Handler::Native(function) => function(call).map(|()| null_mut()),
             Handler::Plain { function, user_data } => {
                 let run = || plain::run(function, user_data, call, platform == "cpu");

@@ -6,6 +6,7 @@ pub mod child;
 pub mod chore;
 pub mod collector;
 pub mod copy;
+pub mod cuda;
 pub mod folders;
 pub mod fork;
 pub mod julia;
@@ -19,6 +20,17 @@ mod environment;
 pub use environment::with_variable;
 pub use julia::blocking;
 pub use wait::offload;
+
+/// For a thread of our own that writes to sockets: SIGPIPE would otherwise end a C host.
+pub fn survive_closed_sockets() {
+    // SAFETY: the set is initialised before use, and only this thread's mask changes.
+    unsafe {
+        let mut set = std::mem::zeroed();
+        libc::sigemptyset(&mut set);
+        libc::sigaddset(&mut set, libc::SIGPIPE);
+        libc::pthread_sigmask(libc::SIG_BLOCK, &set, std::ptr::null_mut());
+    }
+}
 
 /// For the command alone: Rust would otherwise panic when `head` stops reading its output.
 pub fn end_quietly_on_closed_pipe() {

@@ -29,6 +29,7 @@ macro_rules! sized_structs {
 /// One of the plugin's objects.
 pub type Raw = *mut c_void;
 
+pub const EXTENSION_GPU_CUSTOM_CALL: i32 = 0;
 pub const EXTENSION_FFI: i32 = 5;
 pub const IMMUTABLE_ONLY_DURING_CALL: c_int = 0;
 pub const LAYOUT_TILED: c_int = 0;
@@ -59,6 +60,29 @@ unsafe impl super::Call for PJRT_FFI_Register_Handler {
     const SLOT: usize = 2;
 }
 
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct PJRT_Gpu_Register_Custom_Call {
+    pub struct_size: usize,
+    pub function_name: *const u8,
+    pub function_name_size: usize,
+    /// 0 for an untyped function, 1 for an XLA FFI handler.
+    pub api_version: c_int,
+    pub handler_instantiate: *const c_void,
+    pub handler_prepare: *const c_void,
+    pub handler_initialize: *const c_void,
+    pub handler_execute: *const c_void,
+}
+
+// SAFETY: this is the one function of pjrt_c_api_gpu_extension.h, which no wheel ships.
+unsafe impl super::Call for PJRT_Gpu_Register_Custom_Call {
+    const NAME: &str = "PJRT_Gpu_Register_Custom_Call";
+    const SLOT: usize = 0;
+}
+
+/// Makes a `PJRT_Error` of a status code and a message.
+pub type CallbackError = unsafe extern "C" fn(c_int, *const u8, usize) -> Raw;
+
 sized_structs! {
     PJRT_Api { pjrt_api_version: PJRT_Api_Version }
     PJRT_Api_Version { major_version: c_int, minor_version: c_int }
@@ -75,6 +99,21 @@ sized_structs! {
         send_callbacks: Raw, recv_callbacks: Raw, num_send_ops: usize, num_recv_ops: usize,
         launch_id: c_int,
         non_donatable_input_indices: *const i64, num_non_donatable_input_indices: usize,
+    }
+
+    PJRT_KeyValueGetCallback_Args {
+        key: *const u8, key_size: usize, timeout_in_ms: c_int,
+        callback_error: *const CallbackError, user_arg: Raw, value: *mut c_char, value_size: usize,
+        value_deleter_callback: Option<unsafe extern "C" fn(*mut c_char)>,
+    }
+    PJRT_KeyValueTryGetCallback_Args {
+        key: *const u8, key_size: usize,
+        callback_error: *const CallbackError, user_arg: Raw, value: *mut c_char, value_size: usize,
+        value_deleter_callback: Option<unsafe extern "C" fn(*mut c_char)>,
+    }
+    PJRT_KeyValuePutCallback_Args {
+        key: *const u8, key_size: usize, value: *const u8, value_size: usize,
+        callback_error: *const CallbackError, user_arg: Raw,
     }
 
     PJRT_Error_Destroy = 0 { error: Raw }

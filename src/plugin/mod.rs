@@ -2,12 +2,14 @@
 
 mod compiler;
 mod component;
+mod cuda;
 mod find;
 mod install;
 mod load;
 
 pub use compiler::{COMPILER, PROVIDER_LIBRARY, WORKER_FOLDER};
 pub use component::{CPU, Component, Wheel};
+pub use cuda::{CUDA_PLUGIN, install_cuda};
 pub use find::{CPU_PLUGIN, KnownPlugin};
 pub use install::install;
 pub use load::Plugin;

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use super::device::Description;
 use super::fields::Fields;
 use super::{Device, Executable, cache, in_flight};
+use crate::distributed::{self, Node};
 use crate::error::{Context, Result};
 use crate::pjrt::sys::*;
 use crate::pjrt::{Api, Value, slice, text};
@@ -24,6 +25,8 @@ pub struct Client {
     pub platform: String,
     pub platform_version: String,
     pub process_index: i32,
+    /// Its place in a job. The plugin's key-value callbacks point at the agent.
+    pub node: Node,
     /// Whether buffers are in the host's memory.
     pub is_cpu: bool,
     /// Whether an execution returns before it is done.
@@ -53,16 +56,25 @@ impl Client {
                 .map_err(|_| error!(InvalidArgument, "{flag}{count} in XLA_FLAGS is not a number"))
         })?;
         let options = [("cpu_device_count".into(), Value::Integer(count))];
-        let mut client = Self::create(Plugin::load(&CPU_PLUGIN.find()?)?, &options)?;
+        let mut client = Self::create(Plugin::load(&CPU_PLUGIN.find()?)?, &options, &Node::ALONE)?;
         client.asynchronous = asynchronous;
         Ok(Arc::new(client))
     }
 
     pub fn new(plugin: &'static Plugin, options: &[(String, Value)]) -> Result<Arc<Self>> {
-        Self::create(plugin, options).map(Arc::new)
+        Self::for_node(plugin, options, &Node::ALONE)
     }
 
-    fn create(plugin: &'static Plugin, options: &[(String, Value)]) -> Result<Self> {
+    /// In a job of several nodes, the plugin gets the job's key-value store.
+    pub fn for_node(
+        plugin: &'static Plugin,
+        options: &[(String, Value)],
+        node: &Node,
+    ) -> Result<Arc<Self>> {
+        Self::create(plugin, options, node).map(Arc::new)
+    }
+
+    fn create(plugin: &'static Plugin, options: &[(String, Value)], node: &Node) -> Result<Self> {
         for (name, value) in options {
             // The CPU plugin aborts on these.
             if name == "cpu_device_count" && !matches!(value, Value::Integer(1..=MAX_CPU_DEVICES)) {
@@ -83,6 +95,7 @@ impl Client {
             num_options: options.len(),
             ..Default::default()
         };
+        let args = node.agent.as_ref().map_or(args, |agent| distributed::offer_store(agent, args));
         let doing = || format!("cannot make a client of {plugin}");
         // SAFETY: the options outlive the call.
         let raw = host::blocking(|| unsafe { plugin.api.call(args) }).context(doing)?.client;
@@ -92,6 +105,7 @@ impl Client {
             platform: String::new(),
             platform_version: String::new(),
             process_index: 0,
+            node: node.clone(),
             is_cpu: false,
             asynchronous: true,
             descriptions: Vec::new(),

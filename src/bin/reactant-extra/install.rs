@@ -16,6 +16,8 @@ pub struct Install {
 enum Name {
     /// XLA's CPU plugin
     Cpu,
+    /// XLA's CUDA plugin with NVIDIA's libraries, and the CPU plugin
+    Cuda,
     /// MLIR and Enzyme, which Reactant.jl needs
     Compiler,
 }
@@ -24,6 +26,7 @@ impl Install {
     pub fn run(self) -> Result<()> {
         let folder = match self.component {
             Name::Cpu => plugin::install(&plugin::CPU, &self.wheel)?,
+            Name::Cuda => plugin::install_cuda(&self.wheel)?,
             Name::Compiler => ReactantExtra::compiler::install(&self.wheel)?,
         };
         println!("Installed in {}", folder.display());

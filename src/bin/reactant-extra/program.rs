@@ -3,20 +3,30 @@ use std::sync::Arc;
 
 use ReactantExtra::error::{Context, Result};
 use ReactantExtra::plugin::Plugin;
-use ReactantExtra::runtime::{Client, Executable, Options, Source};
+use ReactantExtra::runtime::{Client, Executable, GpuOptions, Options, Source};
 
 #[derive(clap::Args)]
 pub struct Backend {
-    /// Use this PJRT plugin, and not the CPU plugin.
-    #[arg(long, value_name = "LIBRARY")]
+    /// Where programs run.
+    #[arg(long, default_value = "cpu")]
+    platform: Platform,
+    /// Use this PJRT plugin, and not the platform's.
+    #[arg(long, value_name = "LIBRARY", conflicts_with = "platform")]
     plugin: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Platform {
+    Cpu,
+    Cuda,
 }
 
 impl Backend {
     pub fn client(&self) -> Result<Arc<Client>> {
-        match &self.plugin {
-            Some(path) => Client::new(Plugin::load(path)?, &[]),
-            None => Client::cpu(true),
+        match (&self.plugin, self.platform) {
+            (Some(path), _) => Client::new(Plugin::load(path)?, &[]),
+            (None, Platform::Cpu) => Client::cpu(true),
+            (None, Platform::Cuda) => Client::gpu(GpuOptions::default()),
         }
     }
 }
