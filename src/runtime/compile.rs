@@ -54,7 +54,7 @@ impl Executable {
         source: Arc<Source>,
         options: Options,
     ) -> Result<Self> {
-        let resolved = options.resolve(client)?;
+        let resolved = options.resolve(client, &source)?;
         let key = cache::key(client, &source, &resolved).filter(|_| !options.dumps());
         if let Some(bytes) = key.and_then(|key| PROGRAMS.get(key)) {
             match Loaded::deserialize(client, &bytes) {

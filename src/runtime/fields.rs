@@ -31,6 +31,15 @@ impl Record {
         Self { wire_type: WireType::LengthDelimited, bytes }
     }
 
+    /// A message of these field numbers and records.
+    pub fn message(records: impl IntoIterator<Item = (u32, Record)>) -> Self {
+        let mut fields = Fields::default();
+        for (number, record) in records {
+            fields.0.entry(number).or_default().push(record);
+        }
+        Self::delimited(&fields.encode())
+    }
+
     /// Zero, false or empty: what a proto3 encoder leaves out.
     pub fn is_zero(&self) -> bool {
         self.bytes.iter().all(|&byte| byte == 0)

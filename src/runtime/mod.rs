@@ -4,6 +4,7 @@ mod buffer;
 mod cache;
 mod client;
 mod compile;
+mod defaults;
 mod device;
 mod executable;
 mod execute;

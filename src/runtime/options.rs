@@ -9,13 +9,14 @@ use once_cell::sync::OnceCell;
 use prost::Message;
 
 use super::fields::{Fields, Record};
-use super::{Client, Executable, Shape, Source};
+use super::{Client, Executable, Shape, Source, defaults};
 use crate::error::{Context, Result};
 
 // CompileOptionsProto
 const ARGUMENT_LAYOUTS: u32 = 1;
 const BUILD_OPTIONS: u32 = 3;
 const PORTABLE: u32 = 4;
+const OVERRIDES: u32 = 7;
 // ExecutableBuildOptionsProto
 const DEVICE_ORDINAL: u32 = 1;
 const RESULT_LAYOUT: u32 = 2;
@@ -30,10 +31,10 @@ const EXTRA_OPTIONS: u32 = 500;
 /// An entry of the map `xla_backend_extra_options` that marks options as edited from ours. There,
 /// an absent field was set to zero. In any others, it was left alone.
 static MARK: LazyLock<Record> = LazyLock::new(|| {
-    let mut entry = Fields::default();
-    entry.set(1, Record::delimited(b"reactant_extra_defaults"));
-    entry.set(2, Record::delimited(b"1"));
-    Record::delimited(&entry.encode())
+    Record::message([
+        (1, Record::delimited(b"reactant_extra_defaults")),
+        (2, Record::delimited(b"1")),
+    ])
 });
 
 /// The `DebugOptions` fields in Reactant.jl's schema. It drops any other when it decodes, which
@@ -116,14 +117,28 @@ impl Options {
     }
 
     /// What `client`'s plugin must be given.
-    pub(super) fn resolve(&self, client: &Arc<Client>) -> Result<Vec<u8>> {
+    pub(super) fn resolve(&self, client: &Arc<Client>, source: &Source) -> Result<Vec<u8>> {
+        let options = self.clone().with_our_defaults(client, source);
         if self.debug.0.is_empty() {
-            return Ok(self.encode());
+            return Ok(options.encode());
         }
         let mut debug = debug_defaults(client)?.clone();
         debug.0.extend(self.debug.0.clone());
         debug.0.retain(|_, records| !records.iter().all(Record::is_empty));
-        Ok(self.encode_with(&debug))
+        Ok(options.encode_with(&debug))
+    }
+
+    /// Adds those of our own defaults that the host and the user have left alone. As overrides by
+    /// name, they do not need the plugin's defaults to be known.
+    fn with_our_defaults(mut self, client: &Client, source: &Source) -> Self {
+        for defaults::Setting { number, name, value } in defaults::choose(client, source) {
+            if !self.debug.0.contains_key(&number) && !super::cache::note_flags().contains(name) {
+                let entry = Record::message([(1, Record::delimited(name.as_bytes())), (2, value)]);
+                // The last entry of a name wins, so the host's own come after.
+                self.top.0.entry(OVERRIDES).or_default().insert(0, entry);
+            }
+        }
+        self
     }
 
     fn encode_with(&self, debug: &Fields) -> Vec<u8> {

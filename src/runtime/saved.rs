@@ -51,7 +51,11 @@ impl Executable {
 
     fn to_saved(&self) -> Result<Vec<u8>> {
         self.refuse_addresses()?;
-        let key = cache::key(self.client(), &self.source, &self.options.resolve(self.client())?);
+        let key = cache::key(
+            self.client(),
+            &self.source,
+            &self.options.resolve(self.client(), &self.source)?,
+        );
         let compiled = key.and_then(|key| Some((key.0.into(), self.loaded.serialize().ok()?)));
         let (key, machine_code) = compiled.unwrap_or_default();
         let contents = Contents {
@@ -71,7 +75,7 @@ impl Executable {
         let (source, options) =
             (Arc::new(Source::new(&contents.program)?), Options::decode(&contents.options)?);
         let load = move || {
-            let key = cache::key(&client, &source, &options.resolve(&client)?);
+            let key = cache::key(&client, &source, &options.resolve(&client, &source)?);
             if key.is_some_and(|key| key.0[..] == contents.key)
                 && let Ok(loaded) = Loaded::deserialize(&client, &contents.machine_code)
             {

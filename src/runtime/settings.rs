@@ -1,7 +1,7 @@
 //! Compile options for hosts that pass them one by one, and not as a `CompileOptionsProto`.
 
 use super::Options;
-use super::fields::{Fields, Record};
+use super::fields::Record;
 use crate::error::Result;
 
 pub struct Settings<'a> {
@@ -21,14 +21,6 @@ pub struct Settings<'a> {
     pub process: i32,
 }
 
-fn message(records: impl IntoIterator<Item = (u32, Record)>) -> Record {
-    let mut fields = Fields::default();
-    records
-        .into_iter()
-        .for_each(|(number, record)| fields.0.entry(number).or_default().push(record));
-    Record::delimited(&fields.encode())
-}
-
 impl Settings<'_> {
     pub fn to_options(&self) -> Result<Options> {
         let Self { device, replicas, partitions, .. } = *self;
@@ -46,19 +38,19 @@ impl Settings<'_> {
         }
         let computations = (0..partitions as usize).map(|partition| {
             let replicas = devices.iter().skip(partition).step_by(partitions as usize);
-            (3, message(replicas.map(|&device| (1, Record::integer(device)))))
+            (3, Record::message(replicas.map(|&device| (1, Record::integer(device)))))
         });
         let counts = [(1, Record::integer(replicas)), (2, Record::integer(partitions))];
-        let build = message([
+        let build = Record::message([
             (1, Record::integer(device.max(-1))), // device_ordinal
             (3, self.debug_options()),            // debug_options
             (4, Record::integer(replicas)),       // num_replicas
             (5, Record::integer(partitions)),     // num_partitions
             (6, Record::integer((is_mesh && self.use_spmd).into())), // use_spmd_partitioning
-            (9, message(counts.into_iter().chain(computations))), // device_assignment
+            (9, Record::message(counts.into_iter().chain(computations))), // device_assignment
             (19, Record::integer((is_mesh && self.use_shardy).into())), // use_shardy_partitioner
         ]);
-        Options::decode(message([(3, build)]).contents()?)
+        Options::decode(Record::message([(3, build)]).contents()?)
     }
 
     fn debug_options(&self) -> Record {
@@ -73,6 +65,6 @@ impl Settings<'_> {
             (324, self.autotune_cache.map(|_| mode)), // ..._autotune_cache_mode
             (429, self.enzyme_comms.then(|| Record::integer(1))), // xla_enable_enzyme_comms_opt
         ];
-        message(set.into_iter().filter_map(|(number, record)| Some((number, record?))))
+        Record::message(set.into_iter().filter_map(|(number, record)| Some((number, record?))))
     }
 }
