@@ -113,6 +113,12 @@ typedef struct HeldIfrtArray HeldIfrtArray;
 // An `HloSharding`, the devices that its numbers stand for, and a kind of memory.
 typedef struct HeldIfrtSharding HeldIfrtSharding;
 
+// A function within an HLO module. It is valid until the module is freed.
+typedef struct HloComputation HloComputation;
+
+// An operation within an HLO computation. It is valid until the module is freed.
+typedef struct HloInstruction HloInstruction;
+
 // How an array is split among devices, checked and in XLA's normal form.
 typedef struct HloSharding HloSharding;
 
@@ -139,6 +145,12 @@ typedef struct PjRtDevice PjRtDevice;
 
 // A compiled program. Any number of threads may run it at once.
 typedef struct PjRtLoadedExecutable PjRtLoadedExecutable;
+
+// A profile.
+typedef struct ProfilerSession ProfilerSession;
+
+// An event that ends when this is dropped, on whichever thread.
+typedef struct Span Span;
 
 // The members of `cudaDeviceProp` that have these names.
 typedef struct DeviceProperties {
@@ -262,6 +274,32 @@ typedef bool (*ReactantHandler)(const struct ReactantCall *call, void *user_data
 typedef struct PjRtClient HeldPjRtClient;
 
 typedef struct PjRtBuffer HeldPjRtBuffer;
+
+// XLA's estimate for one run on one device. It counts a loop's body once and a custom call as
+// unknown, which makes a figure negative or too small.
+typedef struct JLHloCostAnalysisProperties {
+  float flops;
+  float transcendentals;
+  float bytes_accessed;
+  float optimal_seconds;
+  float utilization;
+  float operand0_utilization;
+  float operand1_utilization;
+  float operand0_bytes_accessed;
+  float operand1_bytes_accessed;
+  float output_root_bytes_accessed;
+  float reserved0;
+} JLHloCostAnalysisProperties;
+
+// The bytes that a program needs on each device.
+typedef struct ReactantMemoryUsage {
+  int64_t arguments;
+  int64_t results;
+  // The part of the results that can take over donated arguments.
+  int64_t aliased;
+  int64_t scratch;
+  int64_t code;
+} ReactantMemoryUsage;
 
 // One of a plugin's create options. Its kind must be the one that the plugin expects.
 typedef struct ReactantOption {
@@ -844,8 +882,84 @@ void PjRtLoadedExecutableGetHloModules(struct PjRtLoadedExecutable *exec,
                                        struct HeldHloModule **hlo_modules,
                                        int32_t *nmodules);
 
-// Frees a module.
+// As `PjRtLoadedExecutableGetHloModules`.
+void ifrt_loaded_executable_get_hlo_modules(struct PjRtLoadedExecutable *exec,
+                                            struct HeldHloModule **hlo_modules,
+                                            int32_t *nmodules);
+
+// StableHLO as HLO, before XLA's optimizations. It uses the CPU plugin, and leaves `module` as it
+// is. Free the result with `FreeHloModule`.
+struct HeldHloModule *convertMlirModuleToHloModule(MlirModule module);
+
+// Parses HLO text. It needs `reactant-extra install hlo`. Free the result with `FreeHloModule`.
+struct HeldHloModule *parseAndReturnUnverifiedHloModule(const char *hlo);
+
+// Frees a module, with its computations and instructions.
 void FreeHloModule(struct HeldHloModule *hlo_module);
+
+// XLA's text of a module: in full for `print_options` 0, and short for 1. The canonical form (2)
+// and the fingerprints (3 and 4) need `reactant-extra install hlo`. Free the result with `free`.
+char *HloModuleToString(struct HeldHloModule *hlo_module, int32_t print_options);
+
+// XLA's cost analysis of a module. One that was not compiled needs `reactant-extra install hlo`.
+void pjrt_hlo_module_cost_analysis_properties(struct PjRtClient *client,
+                                              struct HeldHloModule *hlo_module,
+                                              struct JLHloCostAnalysisProperties *properties);
+
+// As `pjrt_hlo_module_cost_analysis_properties`.
+void ifrt_hlo_module_cost_analysis_properties(struct PjRtClient *client,
+                                              struct HeldHloModule *hlo_module,
+                                              struct JLHloCostAnalysisProperties *properties);
+
+// The memory that a program needs on each device.
+struct ReactantMemoryUsage ReactantExecutableGetMemoryUsage(struct PjRtLoadedExecutable *exec);
+
+// The computation that runs first.
+struct HloComputation *hloModuleGetEntryComputation(struct HeldHloModule *hlo_module);
+
+// Does nothing: a computation goes with its module.
+void freeHloComputation(struct HloComputation *_computation);
+
+// Its lines of the module's text, for `print_options` 0 or 1. Free the result with `free`.
+char *hloComputationToString(struct HloComputation *computation, int32_t print_options);
+
+// The number of its instructions.
+int64_t hloComputationInstructionCount(struct HloComputation *computation);
+
+// Fills an array with all its instructions, each after its operands.
+void hloComputationGetInstructionsPostOrder(struct HloComputation *computation,
+                                            int64_t num_instructions,
+                                            struct HloInstruction **instructions);
+
+// Does nothing: an instruction goes with its module.
+void freeHloInstruction(struct HloInstruction *_instruction);
+
+// Its line of the module's text, for `print_options` 0 or 1. Free the result with `free`.
+char *hloInstructionToString(struct HloInstruction *instruction, int32_t print_options);
+
+// Whether it applies a computation, as a reduction or a call does.
+uint8_t hloInstructionHasToApply(struct HloInstruction *instruction);
+
+// The computation that it applies.
+struct HloComputation *hloInstructionGetToApply(struct HloInstruction *instruction);
+
+// A code for `hloOpcodeToString`. As in XLA, the numbers may change between releases.
+uint8_t hloInstructionGetOpcode(struct HloInstruction *instruction);
+
+// An opcode's name, such as `add`. Free the result with `free`.
+char *hloOpcodeToString(uint8_t opcode);
+
+// Whether it is a fusion: several operations in one kernel.
+uint8_t hloInstructionIsFusion(struct HloInstruction *instruction);
+
+// A fusion's kind, for `hloFusionKindToString`.
+uint8_t hloInstructionGetFusionKind(struct HloInstruction *instruction);
+
+// A fusion kind's name, such as `kLoop`. Free the result with `free`.
+char *hloFusionKindToString(uint8_t kind);
+
+// The operations that a fusion holds.
+struct HloComputation *hloInstructionFusedInstructionsComputation(struct HloInstruction *instruction);
 
 // Cuts up `data`, a whole array of the `ReactantElementType` `dtype_kind`, and copies each part to
 // its device.
@@ -1210,6 +1324,93 @@ void SetModuleLogLevel(const char *module_pattern, int level);
 // free those that it no longer uses. It runs on the allocating thread and may free handles. NULL
 // removes it. Julia needs none.
 void ReactantCollectorSet(ReactantCollector collector, void *user_data);
+
+// Starts a profile; only one runs at a time. A `host_tracer_level` of 0 records no spans, and a
+// `device_tracer_level` of 0 no device's events. The settings go to the plugins that are loaded.
+// Free the result with `ProfilerSessionDelete`.
+struct ProfilerSession *CreateProfilerSession(uint32_t device_tracer_level,
+                                              uint32_t host_tracer_level,
+                                              const char *const *advanced_config_keys,
+                                              const char *const *advanced_config_values,
+                                              int n_advanced);
+
+// Stops the profile and writes `HOST.xplane.pb` and `HOST.trace.json.gz` in the folder
+// `folder/plugins/profile/TIME`. It replaces no file, and may be called again with another folder.
+void ProfilerSessionCollectData(struct ProfilerSession *session, const char *folder);
+
+// Frees a profile, and stops it if it is running.
+void ProfilerSessionDelete(struct ProfilerSession *session);
+
+// Begins a span of the host's own. The name may end in `#key=value,key=value#`. Returns an ID for
+// `ProfilerActivityEnd`, which is 0 unless a profile runs with a host level of `level` or more.
+int64_t ProfilerActivityStart(const char *name, int level);
+
+// Ends a span, from any thread. An ID that is 0, ended or of an earlier profile is ignored. Like
+// a function that frees, it leaves the last error alone.
+void ProfilerActivityEnd(int64_t id);
+
+// Includes a plugin in later profiles. Any plugin that this library has loaded or used already is.
+void pjrt_client_register_profiler(const struct PJRT_Api *api);
+
+// Has no effect: `XSpaceToToolsData` needs no remote workers. Reactant.jl calls it first.
+void InitializeXProfStubs(const char *_worker_service_address);
+
+// Has no effect, and opens no port: see `InitializeXProfStubs`.
+void StartGrpcServer(int _port);
+
+// Runs one of xprof's tools, such as `overview_page` or `trace_viewer`, on XSpace files. It needs
+// `reactant-extra install xprof`. Returns a status. Free `*result_data` and `*error` with `free`.
+int XSpaceToToolsData(const char *const *xspace_paths,
+                      int64_t num_paths,
+                      const char *tool_name,
+                      const char *const *bool_keys,
+                      const bool *bool_values,
+                      int64_t bool_count,
+                      const char *const *int_keys,
+                      const int *int_values,
+                      int64_t int_count,
+                      const char *const *str_keys,
+                      const char *const *str_values,
+                      int64_t str_count,
+                      char **result_data,
+                      int64_t *result_size,
+                      bool *is_binary,
+                      char **error);
+
+// Always fails, as there is no GPU performance model.
+void *CudaGetStreamExecutorDeviceDescription(int32_t _device_id);
+
+// Always fails, as there is no GPU performance model.
+char *deviceDescriptionToString(void *_device);
+
+// Always fails, as there is no GPU performance model.
+void *CreateGPUPerformanceModel(void *_device);
+
+// Always fails, as there is no GPU performance model.
+void RunAnalysisOnHloModule(void *_model, struct HeldHloModule *_module);
+
+// Always fails, as there is no GPU performance model.
+void EstimateRunTimeForInstruction(void *_model,
+                                   struct HloInstruction *_instruction,
+                                   void *_estimate);
+
+// Always fails, as there is no IFRT proxy.
+struct PjRtClient *ifrt_proxy_create_client(const char *_address, int _timeout_in_minutes);
+
+// Always fails, as there is no IFRT proxy.
+char *ifrt_proxy_grpc_server_address(void *_server);
+
+// Always fails, as there is no IFRT proxy.
+void ifrt_proxy_grpc_server_wait(void *_server);
+
+// Does nothing: there is no server to free.
+void ifrt_proxy_grpc_server_dtor(void *_server);
+
+// Always fails: a profile cannot be taken from another process.
+void *ProfilerServerStart(int32_t _port);
+
+// Does nothing: there is no server to free.
+void ProfilerServerStop(void *_server);
 
 // Checks a sharding. Free the result with `free_hlo_sharding`.
 struct HloSharding *hlo_sharding_from_op_sharding(struct OpSharding *op_sharding);

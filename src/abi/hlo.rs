@@ -1,14 +1,41 @@
-//! HLO modules.
+//! HLO modules, and what a compiled program costs.
+
+use std::collections::HashMap;
+use std::ffi::c_char;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 use super::boundary::{guard, guard_free};
-use super::convert::output;
+use super::client::PjRtClient;
+use super::convert::{malloc_copy, output, text};
 use super::executable::PjRtLoadedExecutable;
 use super::handle::{Handle, handle};
-use crate::runtime::hlo::Module;
+use super::hlo_part::Place;
+use crate::compiler::mlir::MlirModule;
+use crate::error::Result;
+use crate::runtime::hlo::{Cost, MemoryUsage, Module, Style};
 
 /// A program in XLA's own form.
 pub struct HeldHloModule;
-handle!(HeldHloModule => Module, "an HLO module");
+handle!(HeldHloModule => Lender, "an HLO module");
+
+/// A module, and the handles to its parts that it has lent.
+pub struct Lender {
+    pub module: Arc<Module>,
+    pub lent: Mutex<HashMap<Place, usize>>,
+}
+
+impl HeldHloModule {
+    fn open(module: Arc<Module>) -> *mut Self {
+        Self::new(Arc::new(Lender { module, lent: Mutex::default() }))
+    }
+}
+
+pub(super) fn style(print_options: i32) -> Result<Style> {
+    Style::try_from(print_options)
+        .map_err(|_| error!(InvalidArgument, "print_options is {print_options}, and not 0 to 4"))
+}
 
 /// Stores the executable's optimized module in `*hlo_modules`, and 1 in `*nmodules`: all partitions
 /// run the same one. Free it with `FreeHloModule`.
@@ -21,14 +48,81 @@ pub unsafe extern "C-unwind" fn PjRtLoadedExecutableGetHloModules(
     guard(|| unsafe {
         let (count, module) = (output(nmodules, "nmodules")?, output(hlo_modules, "hlo_modules")?);
         *count = 0;
-        *module = HeldHloModule::new(Module::of(PjRtLoadedExecutable::get(exec)?));
-        *count = 1;
+        (*module, *count) = (HeldHloModule::open(Module::of(PjRtLoadedExecutable::get(exec)?)), 1);
         Ok(())
     })
 }
 
-/// Frees a module.
+/// As `PjRtLoadedExecutableGetHloModules`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn ifrt_loaded_executable_get_hlo_modules(
+    exec: *mut PjRtLoadedExecutable,
+    hlo_modules: *mut *mut HeldHloModule,
+    nmodules: *mut i32,
+) {
+    unsafe { PjRtLoadedExecutableGetHloModules(exec, hlo_modules, nmodules) }
+}
+
+/// StableHLO as HLO, before XLA's optimizations. It uses the CPU plugin, and leaves `module` as it
+/// is. Free the result with `FreeHloModule`.
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn convertMlirModuleToHloModule(module: MlirModule) -> *mut HeldHloModule {
+    guard(|| Module::convert(module).map(HeldHloModule::open))
+}
+
+/// Parses HLO text. It needs `reactant-extra install hlo`. Free the result with `FreeHloModule`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn parseAndReturnUnverifiedHloModule(
+    hlo: *const c_char,
+) -> *mut HeldHloModule {
+    guard(|| Module::parse(unsafe { text(hlo, "hlo") }?.into()).map(HeldHloModule::open))
+}
+
+/// Frees a module, with its computations and instructions.
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn FreeHloModule(hlo_module: *mut HeldHloModule) {
     guard_free(|| HeldHloModule::free(hlo_module))
+}
+
+/// XLA's text of a module: in full for `print_options` 0, and short for 1. The canonical form (2)
+/// and the fingerprints (3 and 4) need `reactant-extra install hlo`. Free the result with `free`.
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn HloModuleToString(
+    hlo_module: *mut HeldHloModule,
+    print_options: i32,
+) -> *mut c_char {
+    guard(|| malloc_copy(HeldHloModule::get(hlo_module)?.module.text(style(print_options)?)?))
+}
+
+/// XLA's cost analysis of a module. One that was not compiled needs `reactant-extra install hlo`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn pjrt_hlo_module_cost_analysis_properties(
+    client: *mut PjRtClient,
+    hlo_module: *mut HeldHloModule,
+    properties: *mut Cost,
+) {
+    guard(|| {
+        PjRtClient::get(client)?;
+        let cost = HeldHloModule::get(hlo_module)?.module.cost()?;
+        *unsafe { output(properties, "properties") }? = cost;
+        Ok(())
+    })
+}
+
+/// As `pjrt_hlo_module_cost_analysis_properties`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn ifrt_hlo_module_cost_analysis_properties(
+    client: *mut PjRtClient,
+    hlo_module: *mut HeldHloModule,
+    properties: *mut Cost,
+) {
+    unsafe { pjrt_hlo_module_cost_analysis_properties(client, hlo_module, properties) }
+}
+
+/// The memory that a program needs on each device.
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn ReactantExecutableGetMemoryUsage(
+    exec: *mut PjRtLoadedExecutable,
+) -> MemoryUsage {
+    guard(|| PjRtLoadedExecutable::get(exec)?.memory_usage())
 }

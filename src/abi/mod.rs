@@ -19,10 +19,13 @@ mod handle;
 mod handler;
 mod held;
 mod hlo;
+mod hlo_part;
 mod ifrt;
 /// cbindgen:ignore
 mod mlir;
 mod plugin;
 mod process;
+mod profiler;
+mod refused;
 mod sharding_hlo;
 mod sharding_op;

@@ -15,7 +15,7 @@ mod passes;
 pub mod patterns;
 pub mod pipeline;
 pub mod program;
-mod python;
+pub mod python;
 pub mod symbols;
 mod worker;
 

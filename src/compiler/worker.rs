@@ -64,6 +64,7 @@ struct Reply {
 }
 
 fn ask_worker(request: Request) -> Result<Reply> {
+    let _span = crate::span!("Enzyme passes");
     let Worker { mut connection, keeper } = Worker::take_idle().map_or_else(Worker::start, Ok)?;
     let (mut connection, outcome) = host::offload(move || {
         let outcome = connection.exchange(&request);

@@ -213,6 +213,7 @@ unsafe fn dispatch(frame: *mut XLA_FFI_CallFrame, index: usize) -> *mut c_void {
         let Registration { name, platform, handler } =
             REGISTRATIONS[index].get().expect("it was offered");
         let doing = || format!("the handler {name:?}");
+        let _span = crate::span!("callback", handler = name);
         match *handler {
             Handler::Ffi(function) => {
                 // SAFETY: the host registered this function as an XLA FFI handler.

@@ -13,6 +13,8 @@ pub mod julia;
 pub mod log;
 pub mod pool;
 pub mod store;
+pub mod system;
+pub mod trace;
 pub mod wait;
 
 mod environment;

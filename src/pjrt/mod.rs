@@ -2,9 +2,11 @@
 
 mod api;
 mod element;
+mod profiler;
 pub mod sys;
 mod value;
 
 pub use api::{Api, Call, Roomy, slice, text};
 pub use element::ElementType;
+pub use profiler::Profiler;
 pub use value::Value;

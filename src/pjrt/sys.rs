@@ -192,6 +192,16 @@ sized_structs! {
         executable: Raw, num_outputs: usize,
         memory_kinds: *const *const c_char, memory_kind_sizes: *const usize,
     }
+    PJRT_Executable_Name = 41 {
+        executable: Raw, executable_name: *const c_char, executable_name_size: usize,
+    }
+    PJRT_Executable_GetCostAnalysis = 46 {
+        executable: Raw, num_properties: usize, properties: *const PJRT_NamedValue,
+    }
+    PJRT_Executable_GetCompiledMemoryStats = 96 {
+        executable: Raw, generated_code_size_in_bytes: i64, argument_size_in_bytes: i64,
+        output_size_in_bytes: i64, alias_size_in_bytes: i64, temp_size_in_bytes: i64,
+    }
     PJRT_Executable_OptimizedProgram = 48 { executable: Raw, program: *mut PJRT_Program }
     PJRT_Executable_Serialize = 49 {
         executable: Raw, serialized_bytes: *const u8, serialized_bytes_size: usize,
@@ -200,6 +210,8 @@ sized_structs! {
     PJRT_Executable_DeserializeAndLoad = 56 {
         client: Raw, serialized_executable: *const u8, serialized_executable_size: usize,
         loaded_executable: Raw,
+        overridden_serialized_compile_options: *const u8,
+        overridden_serialized_compile_options_size: usize,
     }
     PJRT_LoadedExecutable_Destroy = 50 { executable: Raw }
     PJRT_LoadedExecutable_GetExecutable = 51 { loaded_executable: Raw, executable: Raw }

@@ -59,6 +59,11 @@ impl Plugin {
         })
     }
 
+    /// Every plugin that has been loaded, or given by the host.
+    pub fn all() -> Vec<&'static Self> {
+        host::blocking(|| LOADED.lock().clone())
+    }
+
     pub fn set_name(&'static self, device_type: &str) {
         let (mut named, name) = (NAMED.lock(), device_type.to_lowercase());
         named.retain(|(other, _)| *other != name);

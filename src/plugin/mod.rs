@@ -4,6 +4,7 @@ mod compiler;
 mod component;
 mod cuda;
 mod find;
+mod inspection;
 mod install;
 mod load;
 
@@ -11,5 +12,6 @@ pub use compiler::{COMPILER, PROVIDER_LIBRARY, WORKER_FOLDER};
 pub use component::{CPU, Component, Wheel};
 pub use cuda::{CUDA_PLUGIN, install_cuda};
 pub use find::{CPU_PLUGIN, KnownPlugin};
+pub use inspection::{HLO_TOOLKIT, XPROF, XPROF_LIBRARY};
 pub use install::install;
 pub use load::Plugin;

@@ -13,6 +13,7 @@ use crate::{handlers, host};
 impl Executable {
     pub fn compile(client: &Arc<Client>, source: Source, options: Options) -> Result<Arc<Self>> {
         host::callback::refuse("compile")?;
+        let _span = crate::span!("compile", bytes = source.code().len());
         let client = client.clone();
         host::offload(move || Self::compile_here(&client, source.into(), options))
             .context(|| "cannot compile the program")
@@ -57,6 +58,7 @@ impl Executable {
         let resolved = options.resolve(client, &source)?;
         let key = cache::key(client, &source, &resolved).filter(|_| !options.dumps());
         if let Some(bytes) = key.and_then(|key| PROGRAMS.get(key)) {
+            let _span = crate::span!("cache load", bytes = bytes.len());
             match Loaded::deserialize(client, &bytes) {
                 Ok(loaded) => {
                     tracing::debug!("the program came from the cache");
@@ -73,6 +75,7 @@ impl Executable {
             && executable.signature.as_ref().is_some_and(|signature| !signature.may_hold_address)
             && let Ok(bytes) = executable.loaded.serialize()
         {
+            let _span = crate::span!("cache store", bytes = bytes.len());
             PROGRAMS.put(key, &bytes);
         }
         Ok(executable)

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use smallvec::{SmallVec, smallvec};
 
 use super::storage::Storage;
-use super::{Buffer, Device, Executable, Future, in_flight};
+use super::{Buffer, Device, Executable, Future, in_flight, profile};
 use crate::error::{Context, Result};
 use crate::host::{self, callback, collector};
 use crate::pjrt::sys::*;
@@ -36,10 +36,12 @@ impl Executable {
         callback::refuse("run a program")?;
         let devices = self.choose_devices(only)?;
         self.check_arguments(devices, arguments)?;
+        let span = profile::ExecutionSpan::begin();
         let launch = collector::with_room(|| {
             let _closed = self.gate.as_ref().map(|gate| gate.close(&devices[0])).transpose()?;
             self.launch(devices, arguments, donatable)
         })?;
+        span.launched(self, devices, &launch);
         // Without results, the host has nothing through which to learn of a failure.
         if self.num_results == 0 || !self.client().asynchronous {
             launch.futures.iter().try_for_each(|future| future.wait())?;

@@ -102,6 +102,7 @@ impl Future {
     /// Waits for the work to end, well or badly.
     pub(super) fn wait_for_end(&self, deadline: Option<Instant>) -> Result<bool> {
         callback::refuse("wait for a running program")?;
+        let _span = crate::span!("wait");
         let ended = self.spin() || self.signal()?.wait(deadline)?;
         in_flight::prune();
         Ok(ended)
@@ -139,7 +140,7 @@ impl Future {
     }
 
     /// Has the plugin call `listener`, on any thread, when the event ends.
-    fn on_end<F: FnOnce(Result<()>) + Send + 'static>(&self, listener: F) -> Result<()> {
+    pub(super) fn on_end<F: FnOnce(Result<()>) + Send + 'static>(&self, listener: F) -> Result<()> {
         unsafe extern "C" fn on_ready<F: FnOnce(Result<()>)>(error: Raw, listener: Raw) {
             // SAFETY: PJRT calls this once, with the box from below and an error that is ours.
             unsafe {

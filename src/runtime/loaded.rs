@@ -22,6 +22,7 @@ unsafe impl Sync for Loaded {}
 
 impl Loaded {
     pub fn compile(client: &Arc<Client>, source: &Source, options: &[u8]) -> Result<Self> {
+        let _span = crate::span!("XLA compile");
         let program = PJRT_Program {
             struct_size: size_of::<PJRT_Program>(),
             code: source.code().as_ptr().cast_mut(),
@@ -43,7 +44,14 @@ impl Loaded {
 
     /// `bytes` must come from [`Self::serialize`] with the same build of the plugin.
     pub fn deserialize(client: &Arc<Client>, bytes: &[u8]) -> Result<Self> {
+        Self::deserialize_with(client, bytes, &[])
+    }
+
+    /// Any `options` take the place of those that it was compiled with.
+    pub fn deserialize_with(client: &Arc<Client>, bytes: &[u8], options: &[u8]) -> Result<Self> {
         let args = PJRT_Executable_DeserializeAndLoad {
+            overridden_serialized_compile_options: options.as_ptr(),
+            overridden_serialized_compile_options_size: options.len(),
             client: client.raw,
             serialized_executable: bytes.as_ptr(),
             serialized_executable_size: bytes.len(),

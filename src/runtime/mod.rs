@@ -18,6 +18,7 @@ mod in_flight;
 mod loaded;
 pub mod npy;
 mod options;
+pub mod profile;
 mod saved;
 mod settings;
 mod shape;

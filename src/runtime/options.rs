@@ -112,6 +112,12 @@ impl Options {
         self
     }
 
+    /// With these `DebugOptions` over the host's.
+    pub(super) fn with_debug(mut self, debug: Fields) -> Self {
+        self.debug.0.extend(debug.0);
+        self
+    }
+
     pub fn encode(&self) -> Vec<u8> {
         self.encode_with(&self.debug)
     }

@@ -24,6 +24,7 @@ impl Buffer {
         data: &[u8],
     ) -> Result<Arc<Self>> {
         assert_eq!(data.len(), shape.bytes());
+        let _span = crate::span!("upload", bytes = data.len(), device = device);
         if data.len() >= DIRECT_UPLOAD && is_plain_memory(device, &shape) {
             let buffer = Self::allocate(device, shape)?;
             // SAFETY: the buffer is new, and nobody else has it.
@@ -78,6 +79,7 @@ impl Buffer {
     pub fn read(&self, offset: usize, to: &mut [u8]) -> Result<()> {
         let range = self.range(offset, to.len())?;
         let storage = self.ready_storage()?;
+        let _span = crate::span!("download", bytes = to.len(), device = self.device);
         if to.is_empty() {
             Ok(())
         } else if is_plain_memory(&self.device, &self.shape) {
@@ -103,6 +105,7 @@ impl Buffer {
     /// Overwrites bytes of its row-major form, once no running program uses it.
     pub fn write(&self, offset: usize, from: &[u8]) -> Result<()> {
         let range = self.range(offset, from.len())?;
+        let _span = crate::span!("write", bytes = from.len(), device = self.device);
         let pin = Pin::new(self.ready_storage()?);
         if from.is_empty() {
             return Ok(());
@@ -134,6 +137,7 @@ impl Buffer {
     /// A new buffer with the same contents, on a device of any client.
     pub fn copy_to(&self, device: &Device) -> Result<Arc<Self>> {
         let storage = self.ready_storage()?;
+        let _span = crate::span!("copy", bytes = self.shape.bytes(), device = device);
         let client = &self.device.client;
         if is_plain_memory(&self.device, &self.shape) {
             // SAFETY: as in `read`.

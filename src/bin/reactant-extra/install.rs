@@ -20,6 +20,10 @@ enum Name {
     Cuda,
     /// MLIR and Enzyme, which Reactant.jl needs
     Compiler,
+    /// xprof's analysis of profiles, which Reactant's @profile needs
+    Xprof,
+    /// XLA's parser for HLO text, and its canonical printer
+    Hlo,
 }
 
 impl Install {
@@ -27,6 +31,8 @@ impl Install {
         let folder = match self.component {
             Name::Cpu => plugin::install(&plugin::CPU, &self.wheel)?,
             Name::Cuda => plugin::install_cuda(&self.wheel)?,
+            Name::Xprof => plugin::install(&plugin::XPROF, &self.wheel)?,
+            Name::Hlo => plugin::install(&plugin::HLO_TOOLKIT, &self.wheel)?,
             Name::Compiler => ReactantExtra::compiler::install(&self.wheel)?,
         };
         println!("Installed in {}", folder.display());

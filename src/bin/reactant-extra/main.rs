@@ -2,6 +2,7 @@
 
 mod cache;
 mod doctor;
+mod inspect;
 mod install;
 mod julia;
 mod program;
@@ -19,6 +20,7 @@ enum Command {
     Julia(julia::Julia),
     Doctor(doctor::Doctor),
     Run(run::Run),
+    Inspect(inspect::Inspect),
     Compile(program::Compile),
     Cache(cache::Cache),
 }
@@ -30,6 +32,7 @@ fn main() -> ExitCode {
         Command::Julia(command) => command.run(),
         Command::Doctor(command) => command.run(),
         Command::Run(command) => command.run(),
+        Command::Inspect(command) => command.run(),
         Command::Compile(command) => command.run(),
         Command::Cache(command) => command.run(),
     };

@@ -36,14 +36,17 @@ pub struct Program {
     /// StableHLO as text or bytecode, or a saved executable.
     program: PathBuf,
     #[command(flatten)]
-    backend: Backend,
+    pub backend: Backend,
 }
 
 impl Program {
     pub fn open(&self) -> Result<Arc<Executable>> {
+        self.open_on(self.backend.client()?)
+    }
+
+    pub fn open_on(&self, client: Arc<Client>) -> Result<Arc<Executable>> {
         let name = || self.program.display();
         let bytes = std::fs::read(&self.program).context(|| format!("cannot read {}", name()))?;
-        let client = self.backend.client()?;
         if Executable::is_saved(&bytes) {
             return Executable::from_saved(&client, &bytes).context(name);
         }
