@@ -11,7 +11,7 @@ VENV := $(TOOLS)/venv
 CBINDGEN := $(TOOLS)/bin/cbindgen
 JULIAS := $(TOOLS)/julia-1.10 $(TOOLS)/julia-1.12
 
-.PHONY: example build plugin compiler header lint test bench
+.PHONY: example build plugin compiler inspection header lint test bench
 
 example: plugin
 	$(CC) -std=c99 -Wall -Wextra -Werror -Iinclude examples/add.c -o $(RELEASE)/add \
@@ -27,6 +27,10 @@ plugin: build
 compiler: build
 	$(RELEASE)/reactant-extra install compiler
 
+inspection: build
+	$(RELEASE)/reactant-extra install xprof
+	$(RELEASE)/reactant-extra install hlo
+
 header: $(CBINDGEN)
 	$(CBINDGEN) --quiet --output include/reactant_extra.h
 
@@ -38,7 +42,7 @@ lint: $(CBINDGEN) $(VENV)/ready
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy
 
-test: lint plugin compiler $(JULIAS)
+test: lint plugin compiler inspection $(JULIAS)
 	cargo test --release --locked --workspace --lib
 	$(VENV)/bin/pytest
 
