@@ -41,7 +41,8 @@ pub fn optimized(executable: &Executable, style: Style) -> Result<String> {
     let options = executable.options.clone().with_debug(dump.options(style, Stage::After));
     if style == Style::Full
         && let Ok(bytes) = executable.loaded.serialize()
-        && Loaded::deserialize_with(client, &bytes, &options.resolve(client)?).is_ok()
+        && let Ok(resolved) = options.resolve(client, &executable.source)
+        && Loaded::deserialize_with(client, &bytes, &resolved).is_ok()
         && let Ok(text) = dump.text(Stage::After)
     {
         return Ok(text);
