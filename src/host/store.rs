@@ -4,6 +4,7 @@ use std::fs::{self, DirBuilder, File};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
 use sha2::{Digest, Sha256};
@@ -31,10 +32,12 @@ impl Key {
 /// One kind of entry, in a folder of its own.
 pub struct Store {
     pub name: &'static str,
+    /// The bytes that this process may write before it evicts again.
+    room: AtomicU64,
 }
 
-pub static PROGRAMS: Store = Store { name: "programs" };
-pub static PASSES: Store = Store { name: "passes" };
+pub static PROGRAMS: Store = Store { name: "programs", room: AtomicU64::new(0) };
+pub static PASSES: Store = Store { name: "passes", room: AtomicU64::new(0) };
 pub static ALL: [&Store; 2] = [&PROGRAMS, &PASSES];
 
 /// The most bytes that each store holds. Zero turns caching off.
@@ -98,7 +101,13 @@ impl Store {
         file.write_all(&Key::of(&[&key.0, value]).0)?;
         file.write_all(value)?;
         file.persist(folder.join(hex::encode(key.0))).map_err(io::Error::from)?;
-        Ok(evict(&folder, limit())?)
+        // Listing the folder costs as much as it has entries, so each time makes room for more.
+        let (size, spare) = (value.len() as u64 + 32, limit() / 16);
+        if self.room.fetch_update(Relaxed, Relaxed, |room| room.checked_sub(size)).is_err() {
+            evict(&folder, limit() - spare)?;
+            self.room.store(spare, Relaxed);
+        }
+        Ok(())
     }
 }
 
