@@ -465,7 +465,7 @@ void RegisterDialects(MlirContext context);
 MlirAttribute enzymeActivityAttrGet(MlirContext context,
                                     int32_t activity);
 
-// Parses operations onto the end of a block. They are always verified, on their own. Invalid
+// Parses operations onto the end of a block. They are always verified. Invalid
 // code gives a diagnostic and false.
 bool mlirOperationInject(MlirContext context,
                          MlirBlock block,
@@ -592,6 +592,31 @@ void ReactantCreateLLVMMod(const char *_function,
                            void **_context,
                            size_t *_offset,
                            size_t *_scratch_size);
+
+// XLA's form of a `#sdy.sharding` on a `#sdy.mesh`. Free it with `free_hlo_sharding`.
+struct HloSharding *hloShardingFromTensorShardingAttr(MlirAttribute sharding, MlirAttribute mesh);
+
+// A sharding as a `#sdy.sharding` on the mesh whose name is the string `mesh_name`. The two arrays
+// have an entry for each dimension, and a priority below 1 is none. A sharding that does not
+// follow the mesh's axes is an error.
+MlirAttribute hloShardingToTensorShardingAttr(MlirContext context,
+                                              struct HloSharding *sharding,
+                                              MlirAttribute mesh_name,
+                                              MlirAttribute mesh,
+                                              int64_t rank,
+                                              const bool *is_closed,
+                                              const int64_t *priority);
+
+// Adds Shardy's propagation to a pass manager. The provider's Shardy is older than the last four
+// options, so setting any of them is an error.
+void addSdyPropagationPipeline(MlirOpPassManager manager,
+                               uint8_t keep_sharding_rules,
+                               uint8_t conservative_propagation,
+                               uint8_t debug_sharding_origins,
+                               uint8_t debug_propagation_edge_sharding,
+                               uint8_t skip_convert_to_reshard,
+                               uint8_t skip_inline,
+                               uint8_t enable_insert_explicit_collectives);
 
 // Makes a client on the CUDA plugin, which it looks for at `REACTANT_CUDA_PLUGIN`, then beside this
 // library, then where `reactant-extra install cuda` puts it. NULL for `allowed_devices` allows every

@@ -102,7 +102,7 @@ impl Enumeration {
     }
 }
 
-fn attribute(context: MlirContext, text: &str) -> Result<MlirAttribute> {
+pub(super) fn attribute(context: MlirContext, text: &str) -> Result<MlirAttribute> {
     match context.checked()?.attribute(text).non_null() {
         Some(attribute) => Ok(attribute),
         None => {

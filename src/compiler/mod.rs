@@ -16,6 +16,7 @@ pub mod patterns;
 pub mod pipeline;
 pub mod program;
 pub mod python;
+pub mod shardy;
 pub mod symbols;
 mod worker;
 

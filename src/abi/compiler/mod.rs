@@ -2,6 +2,7 @@
 
 mod ir;
 mod llvm;
+mod shardy;
 
 use std::ffi::{c_char, c_int};
 

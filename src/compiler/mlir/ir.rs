@@ -30,6 +30,13 @@ impl Argument for &str {
     }
 }
 
+impl Argument for i64 {
+    type C = i64;
+    fn to_c(self) -> i64 {
+        self
+    }
+}
+
 impl Argument for usize {
     type C = isize;
     fn to_c(self) -> isize {
@@ -64,6 +71,25 @@ methods! {
         dictionary_length() -> isize = mlirDictionaryAttrGetNumElements;
         dictionary_entry(index: usize) -> MlirNamedAttribute = mlirDictionaryAttrGetElement;
     }
+    // Shardy's
+    MlirAttribute {
+        is_mesh() -> bool = sdyAttributeIsAMeshAttr;
+        mesh_axis_count() -> isize = sdyMeshAttrGetAxesSize;
+        mesh_axis(index: usize) -> MlirAttribute = sdyMeshAttrGetAxesElem;
+        mesh_axis_name() -> MlirStringRef = sdyMeshAxisAttrGetName;
+        mesh_axis_size() -> i64 = sdyMeshAxisAttrGetSize;
+        mesh_device_count() -> i64 = sdyMeshAttrGetDeviceIdsSize;
+        mesh_device(index: i64) -> i64 = sdyMeshAttrGetDeviceIdsElem;
+        is_sharding() -> bool = sdyAttributeIsATensorShardingAttr;
+        dimension_count() -> isize = sdyTensorShardingAttrGetDimShardingsSize;
+        dimension(index: usize) -> MlirAttribute = sdyTensorShardingAttrGetDimShardingsElem;
+        split_count() -> isize = sdyDimensionShardingAttrGetAxesSize;
+        split(index: usize) -> MlirAttribute = sdyDimensionShardingAttrGetAxesElem;
+        split_axis_name() -> MlirStringRef = sdyAxisRefAttrGetName;
+        sub_axis() -> MlirAttribute = sdyAxisRefAttrGetSubAxisInfo;
+        sub_axis_pre_size() -> i64 = sdySubAxisInfoAttrGetPreSize;
+        sub_axis_size() -> i64 = sdySubAxisInfoAttrGetSize;
+    }
     MlirBlock {
         append(operation: MlirOperation) = mlirBlockAppendOwnedOperation;
         argument(index: usize) -> MlirValue = mlirBlockGetArgument;
@@ -78,6 +104,7 @@ methods! {
         load_available_dialects() = mlirContextLoadAllAvailableDialects;
         pass_manager() -> MlirPassManager = mlirPassManagerCreate;
         string(text: &str) -> MlirAttribute = mlirStringAttrGet;
+        symbol_reference(name: &str) -> MlirAttribute = mlirFlatSymbolRefAttrGet;
         ty(text: &str) -> MlirType = mlirTypeParseGet;
         unknown_location() -> MlirLocation = mlirLocationUnknownGet;
     }

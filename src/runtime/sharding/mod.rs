@@ -3,6 +3,7 @@
 mod domain;
 mod hlo;
 mod proto;
+mod shardy;
 mod text;
 mod tiles;
 

@@ -92,13 +92,7 @@ impl Tiles {
             ShardingProto { tile_assignment_dimensions: self.dims.clone(), ..Default::default() };
         match &self.order {
             Order::Listed(devices) => proto.tile_assignment_devices = devices.clone(),
-            Order::Iota(axes) => {
-                let mut reshaped = axes.clone();
-                reshaped.sort_by_key(|axis| -axis.stride);
-                let place = |axis| reshaped.iter().take_while(|&other| other != axis).count();
-                proto.iota_transpose_perm = axes.iter().map(|axis| place(axis) as i32).collect();
-                proto.iota_reshape_dims = reshaped.iter().map(|axis| axis.size).collect();
-            }
+            Order::Iota(axes) => write_iota(axes, &mut proto),
         }
         proto
     }
@@ -146,7 +140,16 @@ impl PartialEq for Tiles {
     }
 }
 
-fn product(dims: &[i64]) -> Result<i64> {
+/// No axis may have size 1.
+pub(super) fn write_iota(axes: &[Axis], proto: &mut ShardingProto) {
+    let mut reshaped = axes.to_vec();
+    reshaped.sort_by_key(|axis| -axis.stride);
+    let place = |axis| reshaped.iter().take_while(|&other| other != axis).count();
+    proto.iota_transpose_perm = axes.iter().map(|axis| place(axis) as i32).collect();
+    proto.iota_reshape_dims = reshaped.iter().map(|axis| axis.size).collect();
+}
+
+pub(super) fn product(dims: &[i64]) -> Result<i64> {
     if let Some(size) = dims.iter().find(|&&size| size < 1) {
         bail!(InvalidArgument, "one of its dimensions is {size}");
     }
@@ -168,7 +171,7 @@ fn transpose(dims: &[i64], permutation: &[i32]) -> Result<Vec<Axis>> {
 }
 
 /// The simplified walk that visits `devices`, if there is one.
-fn as_iota(devices: &[i64]) -> Option<Vec<Axis>> {
+pub(super) fn as_iota(devices: &[i64]) -> Option<Vec<Axis>> {
     let (mut axes, mut step) = (Vec::new(), 1);
     while let Some(&stride) = devices.get(step) {
         let run = devices.iter().step_by(step).zip(0..);
