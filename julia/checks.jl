@@ -96,6 +96,18 @@ function factorizations(A, B)
     F, S = lu(A), svd(A)
     return (; F.factors, F.perm, S.U, S.S, S.Vt, solution=A \ B, inverse=inv(A), determinant=det(A))
 end
+
+"Reactant.jl has no `qr` of its own for traced arrays, only Enzyme's operation."
+function thin_qr(A::Reactant.TracedRArray{T,2}) where {T}
+    (m, n), k = size(A), minimum(size(A))
+    tensor(T, dims...) = Reactant.MLIR.IR.TensorType(Int[dims...], Reactant.MLIR.IR.Type(T))
+    op = Reactant.MLIR.Dialects.enzymexla.linalg_qr(
+        A.mlir_data; Q=tensor(T, m, k), R=tensor(T, k, n), info=tensor(Int32)
+    )
+    factor(i, dims) = Reactant.TracedRArray{T,2}((), Reactant.MLIR.IR.result(op, i), dims)
+    return factor(1, (m, k)), factor(2, (k, n))
+end
+
 cholesky_solve(A, B) = cholesky(A) \ B
 lu_solve(A, B) = lu(A) \ B
 singular_values(A) = svd(A).S
@@ -109,6 +121,8 @@ function linear_algebra(T::Type)
     @test result.solution ≈ A \ B
     @test result.inverse ≈ inv(A)
     @test result.determinant ≈ det(A)
+    Q, R = Array.(@jit thin_qr(to_rarray(B)))
+    @test Q * R ≈ B && Q' * Q ≈ I && istriu(R)
     @test @jit(cholesky_solve(to_rarray(A' * A), to_rarray(B))) ≈ (A' * A) \ B
 
     As, Bs = [well_conditioned(T, 4) for _ in 1:3], [sample(T, 4, 2) for _ in 1:3]
@@ -135,7 +149,12 @@ unknown_target(x) = only(Ops.hlo_call("""
         %y = stablehlo.custom_call @no_such_target(%x) {api_version = 4 : i32} : (tensor<2xf64>) -> tensor<2xf64>
         return %y : tensor<2xf64>
     }""", x))
-thrower(x) = (Ops.throw("the sum is positive", sum(x) > 0); x .+ 1)
+thrower(x) = only(Ops.hlo_call("""
+    func.func @main(%x: tensor<2xf64>) -> tensor<2xf64> {
+        stablehlo.custom_call @xla_always_throw_error() {api_version = 4 : i32,
+            backend_config = {message = "thrown by the program"}, has_side_effect = true} : () -> ()
+        return %x : tensor<2xf64>
+    }""", 2 .* x))
 underivable(x) = Enzyme.gradient(Enzyme.Reverse, sum ∘ unknown_target, x)
 
 function errors()
@@ -143,7 +162,7 @@ function errors()
     @test occursin("no-such-pass", failure(() -> @jit optimize = "no-such-pass" sum(x)))
     @test occursin("could not compute the adjoint", failure(() -> @jit underivable(x)))
     @test occursin("no_such_target", failure(() -> @jit unknown_target(x)))
-    @test occursin("the sum is positive", failure(() -> Array(@jit thrower(x))))
+    @test occursin("thrown by the program", failure(() -> Array(@jit thrower(x))))
     @test occursin("callback", failure(() -> Array(@jit call_back(refuse!, x))))
     @test occursin("99", failure(() -> XLA.get_device(XLA.default_backend(), 99)))
     @test @jit(sum(x)) == 3

@@ -110,12 +110,12 @@ impl Project {
         }
         if settings.is_empty() {
             self.preferences.document.remove(JLL);
-            if undo.get("added_to_extras").is_some() {
-                let extras = self.project.table("extras")?;
-                extras.remove(JLL);
-                if extras.is_empty() {
-                    self.project.document.remove("extras");
-                }
+        }
+        if undo.get("added_to_extras").is_some() {
+            let extras = self.project.table("extras")?;
+            extras.remove(JLL);
+            if extras.is_empty() {
+                self.project.document.remove("extras");
             }
         }
         self.project.save()?;

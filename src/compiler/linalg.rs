@@ -1,27 +1,37 @@
 //! Lowers Enzyme's linear algebra for the CPU.
 //!
-//! Enzyme's own lowering calls LAPACK through `lower-jit`, which we cannot run. So LU and SVD
-//! become calls of our FFI handlers, and the rest takes Enzyme's lowering for TPUs, which is
+//! Enzyme's own lowering calls LAPACK through `lower-jit`, which we cannot run. So LU, QR and
+//! SVD become calls of our FFI handlers, and the rest takes Enzyme's lowering for TPUs, which is
 //! plain StableHLO.
 
 use super::mlir::*;
 use super::pipeline::Pass;
 use crate::error::Result;
 
-pub const LOWERINGS: [&str; 3] =
+const LOWERINGS: [&str; 3] =
     ["lower-enzymexla-linalg", "lower-enzymexla-blas", "lower-enzymexla-lapack"];
 pub const WITHOUT_LAPACK: &str = "{backend=tpu}";
 
-const LU: &str = "enzymexla.linalg.lu";
-const SVD: &str = "enzymexla.linalg.svd";
+/// Writes the body of a function of `%a` that returns results of these types, less the types.
+type Writer = fn(&Matrices, &[MlirType]) -> Option<String>;
 
-/// The CPU is these passes' default.
-pub fn is_for_cpu(pass: &Pass) -> bool {
-    !pass.options.contains("backend=") || pass.options.contains("backend=cpu")
+fn writer(operation: &str) -> Option<Writer> {
+    Some(match operation.strip_prefix("enzymexla.")? {
+        "linalg.lu" | "lapack.getrf" => Matrices::lu,
+        "linalg.qr" => Matrices::qr,
+        "linalg.svd" | "lapack.gesdd" | "lapack.gesvd" | "lapack.gesvj" => Matrices::svd,
+        _ => return None,
+    })
 }
 
-fn factorizations(module: MlirOperation) -> impl Iterator<Item = MlirOperation> {
-    module.descendants().into_iter().filter(|op| [LU, SVD].contains(&&*op.name()))
+pub fn lowers_for_cpu(Pass { name, options, .. }: &Pass) -> bool {
+    // The CPU is these passes' default.
+    LOWERINGS.contains(&name.as_str())
+        && (!options.contains("backend=") || options.contains("backend=cpu"))
+}
+
+fn factorizations(module: MlirOperation) -> impl Iterator<Item = (MlirOperation, Writer)> {
+    module.descendants().into_iter().filter_map(|op| Some((op, writer(&op.name())?)))
 }
 
 pub fn has_factorizations(module: MlirOperation) -> bool {
@@ -29,18 +39,20 @@ pub fn has_factorizations(module: MlirOperation) -> bool {
 }
 
 pub fn lower_factorizations(module: MlirOperation) -> Result<()> {
-    factorizations(module).try_for_each(lower)
+    factorizations(module).try_for_each(|(op, write)| lower(op, write))
 }
 
-/// Replaces an operation with the body of a function that computes its four results.
-fn lower(op: MlirOperation) -> Result<()> {
-    if (op.operand_count(), op.result_count()) != (1, 4) {
-        bail!(InvalidArgument, "{} needs one operand and four results", op.name());
+fn lower(op: MlirOperation, write: Writer) -> Result<()> {
+    if op.operand_count() != 1 {
+        bail!(InvalidArgument, "{} needs one operand", op.name());
     }
     let matrices = Matrices::of(op)?;
-    let results = [0, 1, 2, 3].map(|index| op.result(index).ty());
-    let body = if op.name() == LU { matrices.lu(results) } else { matrices.svd(results) };
-    let (input, results) = (&matrices.ty, results.map(MlirType::text).join(", "));
+    let count = op.result_count().unsigned_abs();
+    let results: Vec<_> = (0..count).map(|index| op.result(index).ty()).collect();
+    let Some(body) = write(&matrices, &results) else {
+        bail!(InvalidArgument, "{} cannot have {count} results", op.name());
+    };
+    let (input, results) = (&matrices.ty, join(results.iter().map(|ty| ty.text())));
     let function = format!("func.func @f(%a: {input}) -> ({results}) {{ {body} : {results} }}");
     let parsed = op.context().parse_module(function)?;
     let body = parsed.body().first_operation().body();
@@ -49,16 +61,21 @@ fn lower(op: MlirOperation) -> Result<()> {
     for part in body.operations().into_iter().filter(|&part| part != terminator) {
         part.move_before(op);
     }
-    for index in 0..4 {
+    for index in 0..count {
         op.result(index).replace_uses_with(terminator.operand(index));
     }
     op.destroy();
     Ok(())
 }
 
+fn join(items: impl Iterator<Item = String>) -> String {
+    items.collect::<Vec<_>>().join(", ")
+}
+
 /// The type of a batch of matrices.
 struct Matrices {
     ty: String,
+    element: String,
     batch: Vec<i64>,
     rows: i64,
     columns: i64,
@@ -79,7 +96,8 @@ impl Matrices {
                 ty.text()
             );
         };
-        let letter = match ty.element().text().as_str() {
+        let element = ty.element().text();
+        let letter = match element.as_str() {
             "f32" => 's',
             "f64" => 'd',
             "complex<f32>" => 'c',
@@ -88,7 +106,7 @@ impl Matrices {
                 bail!(Unimplemented, "{} needs f32 or f64, real or complex, not {other}", op.name())
             }
         };
-        Ok(Self { ty: ty.text(), batch: batch.to_vec(), rows, columns, letter })
+        Ok(Self { ty: ty.text(), element, batch: batch.to_vec(), rows, columns, letter })
     }
 
     /// The type of `inner`-shaped tensors of `element`, one for each matrix.
@@ -97,34 +115,74 @@ impl Matrices {
         format!("tensor<{sizes}{element}>")
     }
 
-    /// A call of a LAPACK handler on `%a`. Each result has a type, and a rank within the batch.
-    fn call(&self, routine: &str, config: &str, results: &[(&str, usize)]) -> String {
-        let layout = |inner: usize| {
+    /// A call of a LAPACK handler on `values`, which overwrites the first. Each operand and result
+    /// has a type, and a rank within the batch.
+    fn call(
+        &self,
+        routine: &str,
+        values: &str,
+        config: &str,
+        [operands, results]: [&[(&str, usize)]; 2],
+    ) -> String {
+        let layout = |&(_, inner): &(&str, usize)| {
             // Minor to major, with each matrix in column-major order.
             let batch = self.batch.len();
             let order: Vec<_> = (batch..batch + inner).chain((0..batch).rev()).collect();
             let values = if order.is_empty() { String::new() } else { format!("{order:?}") };
             format!("dense<{values}> : tensor<{}xindex>", order.len())
         };
-        let layouts: Vec<_> = results.iter().map(|&(_, inner)| layout(inner)).collect();
-        let types: Vec<_> = results.iter().map(|&(ty, _)| ty).collect();
+        let [operand_layouts, result_layouts] =
+            [operands, results].map(|all| join(all.iter().map(layout)));
+        let [inputs, outputs] =
+            [operands, results].map(|all| join(all.iter().map(|&(ty, _)| ty.into())));
+        let (letter, first) = (self.letter, if results.len() > 1 { "0" } else { "" });
         format!(
-            "%call:{count} = stablehlo.custom_call @lapack_{letter}{routine}_ffi(%a) {{
+            "stablehlo.custom_call @lapack_{letter}{routine}_ffi({values}) {{
                 api_version = 4 : i32, backend_config = {{{config}}},
-                operand_layouts = [{input_layout}], result_layouts = [{layouts}],
+                operand_layouts = [{operand_layouts}], result_layouts = [{result_layouts}],
                 output_operand_aliases = [#stablehlo.output_operand_alias<
-                    output_tuple_indices = [0], operand_index = 0, operand_tuple_indices = []>]
-            }} : ({input}) -> ({types})",
-            count = results.len(),
-            letter = self.letter,
-            input = self.ty,
-            input_layout = layout(2),
-            layouts = layouts.join(", "),
-            types = types.join(", "),
+                    output_tuple_indices = [{first}], operand_index = 0, operand_tuple_indices = []>]
+            }} : ({inputs}) -> ({outputs})"
         )
     }
 
-    fn svd(&self, results: [MlirType; 4]) -> String {
+    /// The thin factorization.
+    fn qr(&self, results: &[MlirType]) -> Option<String> {
+        let [q, r, info] = <[_; 3]>::try_from(results).ok()?.map(MlirType::text);
+        let (ty, size) = (&*self.ty, self.rows.min(self.columns));
+        let scales = self.each(&[size], &self.element);
+        let factor = self.call("geqrf", "%a", "", [&[(ty, 2)], &[(ty, 2), (&scales, 1)]]);
+        let (routine, zero) = if self.element.starts_with("complex") {
+            ("ungqr", "(0.0, 0.0)")
+        } else {
+            ("orgqr", "0.0")
+        };
+        let expand =
+            self.call(routine, "%left, %packed#1", "", [&[(&q, 2), (&scales, 1)], &[(&q, 2)]]);
+        let corner = |rows, columns| {
+            join(self.batch.iter().chain(&[rows, columns]).map(|end| format!("0:{end}")))
+        };
+        let (left, top) = (corner(self.rows, size), corner(size, self.columns));
+        let [indices, mask] =
+            ["i64", "i1"].map(|element| self.each(&[size, self.columns], element));
+        let (row, column) = (self.batch.len(), self.batch.len() + 1);
+        Some(format!(
+            "%packed:2 = {factor}
+            %left = stablehlo.slice %packed#0 [{left}] : ({ty}) -> {q}
+            %q = {expand}
+            %top = stablehlo.slice %packed#0 [{top}] : ({ty}) -> {r}
+            %row = stablehlo.iota dim = {row} : {indices}
+            %column = stablehlo.iota dim = {column} : {indices}
+            %is_upper = stablehlo.compare LE, %row, %column : ({indices}, {indices}) -> {mask}
+            %zeros = stablehlo.constant dense<{zero}> : {r}
+            %r = stablehlo.select %is_upper, %top, %zeros : {mask}, {r}
+            %info = stablehlo.constant dense<0> : {info}
+            return %q, %r, %info"
+        ))
+    }
+
+    fn svd(&self, results: &[MlirType]) -> Option<String> {
+        let results = <[_; 4]>::try_from(results).ok()?;
         let size = self.rows.min(self.columns);
         let thin =
             |ty: MlirType, shape: [i64; 2]| ty.shape().is_some_and(|all| all.ends_with(&shape));
@@ -132,25 +190,23 @@ impl Matrices {
         let config = format!("mode = {} : ui8", if is_thin { b'S' } else { b'A' });
         let [u, values, vt, info] = results.map(MlirType::text);
         let status = self.each(&[], "i32");
-        let call = self.call(
-            "gesdd",
-            &config,
-            &[(&self.ty, 2), (&values, 1), (&u, 2), (&vt, 2), (&status, 0)],
-        );
-        format!(
-            "{call}
+        let outputs = [(&*self.ty, 2), (&values, 1), (&u, 2), (&vt, 2), (&status, 0)];
+        let call = self.call("gesdd", "%a", &config, [&outputs[..1], &outputs]);
+        Some(format!(
+            "%call:5 = {call}
             %info = stablehlo.convert %call#4 : ({status}) -> {info}
             return %call#2, %call#1, %call#3, %info"
-        )
+        ))
     }
 
     /// LAPACK gives the row swaps, from 1. The loop applies them to `1..=rows`, by masks, so that
     /// it serves the whole batch at once.
-    fn lu(&self, results: [MlirType; 4]) -> String {
+    fn lu(&self, results: &[MlirType]) -> Option<String> {
         let size = self.rows.min(self.columns);
-        let [_, pivots, permutation, info] = results.map(MlirType::text);
+        let [_, pivots, permutation, info] = <[_; 4]>::try_from(results).ok()?.map(MlirType::text);
         let (swaps, status) = (self.each(&[size], "i32"), self.each(&[], "i32"));
-        let call = self.call("getrf", "", &[(&self.ty, 2), (&swaps, 1), (&status, 0)]);
+        let outputs = [(&*self.ty, 2), (&swaps, 1), (&status, 0)];
+        let call = self.call("getrf", "%a", "", [&outputs[..1], &outputs]);
         let (order, mask) = (self.each(&[self.rows], "i32"), self.each(&[self.rows], "i1"));
         let (last, batch) = (self.batch.len(), (0..self.batch.len()).collect::<Vec<_>>());
         let single = self.each(&[1], "i32");
@@ -184,8 +240,8 @@ impl Matrices {
         // No slice of an empty vector is valid, even in a loop that never runs.
         let swap =
             if size > 0 { swap } else { format!("%swapped = stablehlo.abs %order : {order}") };
-        format!(
-            "{call}
+        Some(format!(
+            "%call:3 = {call}
             %zero = stablehlo.constant dense<0> : tensor<i32>
             %one = stablehlo.constant dense<1> : tensor<i32>
             %size = stablehlo.constant dense<{size}> : tensor<i32>
@@ -205,6 +261,6 @@ impl Matrices {
             %permutation = stablehlo.convert %loop#1 : ({order}) -> {permutation}
             %info = stablehlo.convert %call#2 : ({status}) -> {info}
             return %call#0, %pivots, %permutation, %info"
-        )
+        ))
     }
 }

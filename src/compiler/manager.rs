@@ -89,14 +89,19 @@ fn remove(doomed: impl Fn(&Manager) -> bool) {
     let _removed: Vec<_> = MANAGERS.lock().extract_if(.., |_, manager| doomed(manager)).collect();
 }
 
-pub fn add(manager: MlirOpPassManager, passes: Vec<Pass>) -> Result<()> {
-    let table = &mut MANAGERS.lock();
-    let manager = find(table, manager)?;
-    for mut pass in passes {
-        pass.nest.splice(..0, manager.nest.iter().cloned());
-        manager.items.push(Item::Step(Step::Named(pass)));
+pub fn add(manager: MlirOpPassManager, mut passes: Vec<Pass>) -> Result<()> {
+    let (context, nest) = place(manager)?;
+    for pass in &mut passes {
+        pass.nest.splice(..0, nest.iter().cloned());
     }
+    passes::check(context, &passes)?;
+    let items = passes.into_iter().map(|pass| Item::Step(Step::Named(pass)));
+    find(&mut MANAGERS.lock(), manager)?.items.extend(items);
     Ok(())
+}
+
+fn place(manager: MlirOpPassManager) -> Result<(MlirContext, Vec<String>)> {
+    find(&mut MANAGERS.lock(), manager).map(|found| (found.context, found.nest.clone()))
 }
 
 /// Replaces the manager's passes and anchor with those of a pipeline like `builtin.module(cse)`.
@@ -120,8 +125,7 @@ pub fn replace(manager: MlirOpPassManager, text: &str) -> Result<()> {
 
 /// Takes over a pass that the host made with `mlirCreateExternalPass`.
 pub fn add_owned(manager: MlirOpPassManager, pass: MlirPass) -> Result<()> {
-    let (context, nest) =
-        find(&mut MANAGERS.lock(), manager).map(|found| (found.context, found.nest.clone()))?;
+    let (context, nest) = place(manager)?;
     let native = Arc::new(Native::owning(context, &nest, pass)?);
     find(&mut MANAGERS.lock(), manager)?.items.push(Item::Step(Step::Native(native.clone())));
     Ok(())

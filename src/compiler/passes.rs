@@ -29,6 +29,45 @@ pub enum Step {
     Native(Arc<Native>),
 }
 
+/// Who runs a pass.
+#[derive(PartialEq)]
+enum Runner {
+    Worker,
+    Provider,
+    /// See `DONE_BY_PLUGIN`.
+    Plugin,
+    /// `lower-jit`, which has nothing to do in a program that we can run.
+    Nobody,
+}
+
+fn runner(pass: &Pass) -> Runner {
+    match pass.name.as_str() {
+        "lower-jit" => Runner::Nobody,
+        name if DONE_BY_PLUGIN.contains(&name) => Runner::Plugin,
+        name if name.starts_with("sdy-") => Runner::Provider,
+        _ => Runner::Worker,
+    }
+}
+
+/// Refuses unknown passes and options.
+pub fn check(context: MlirContext, passes: &[Pass]) -> Result<()> {
+    let run_by = |wanted| {
+        Some(pipeline::print(passes.iter().filter(|pass| runner(pass) == wanted)))
+            .filter(|text| !text.is_empty())
+    };
+    if let Some(pipeline) = run_by(Runner::Provider) {
+        Native::parse(context, &pipeline)?;
+    }
+    if let Some(pipeline) = run_by(Runner::Worker) {
+        // Nested under the inner modules of one that has none, they are parsed and never run.
+        worker::ask(Request::Passes {
+            pipeline: format!("builtin.module({pipeline})"),
+            module: String::new(),
+        })?;
+    }
+    Ok(())
+}
+
 pub fn run(steps: Vec<Step>, module: MlirOperation) -> Result<()> {
     if module.name() != "builtin.module" {
         bail!(
@@ -41,7 +80,7 @@ pub fn run(steps: Vec<Step>, module: MlirOperation) -> Result<()> {
     let mut batch = Vec::new();
     let mut lowers_jit = false;
     for step in steps {
-        let mut pass = match step {
+        let pass = match step {
             Step::Named(pass) => pass,
             Step::Native(native) => {
                 run_in_worker(&mut batch, module)?;
@@ -49,24 +88,21 @@ pub fn run(steps: Vec<Step>, module: MlirOperation) -> Result<()> {
                 continue;
             }
         };
-        match pass.name.as_str() {
-            "lower-jit" => lowers_jit = true,
-            name if DONE_BY_PLUGIN.contains(&name) => {
-                tracing::info!("leaving {name} to the plugin")
-            }
-            name if name.starts_with("sdy-") => {
+        match runner(&pass) {
+            Runner::Nobody => lowers_jit = true,
+            Runner::Plugin => tracing::info!("leaving {} to the plugin", pass.name),
+            Runner::Provider => {
                 run_in_worker(&mut batch, module)?;
-                Native::parse(module.context(), &pass.to_string())?.run(module, name)?;
+                Native::parse(module.context(), &pass.to_string())?.run(module, &pass.name)?;
             }
-            name if linalg::LOWERINGS.contains(&name) && linalg::is_for_cpu(&pass) => {
+            Runner::Worker if linalg::lowers_for_cpu(&pass) => {
                 if linalg::has_factorizations(module) {
                     run_in_worker(&mut batch, module)?;
                     linalg::lower_factorizations(module)?;
                 }
-                pass.options = linalg::WITHOUT_LAPACK.into();
-                batch.push(pass);
+                batch.push(Pass { options: linalg::WITHOUT_LAPACK.into(), ..pass });
             }
-            _ => batch.push(pass),
+            Runner::Worker => batch.push(pass),
         }
     }
     run_in_worker(&mut batch, module)?;

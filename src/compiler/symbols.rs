@@ -3,6 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::iter::successors;
 
+use super::dialects::is_enzyme;
+use super::lexer;
 use super::mlir::*;
 use crate::error::Result;
 
@@ -50,9 +52,39 @@ pub fn set_attribute(
     Ok(())
 }
 
-/// Moves every operation of `module` to the end of `block`.
-pub fn move_contents(module: MlirOperation, block: MlirBlock) {
-    for operation in module.body().operations() {
+/// Points the uses of the symbol `old` within `scope` at `new`.
+pub fn rename_uses(scope: MlirOperation, old: &str, new: &str) -> bool {
+    // The provider does not look among the properties of an operation that it does not know.
+    let [from, to] = [old, new].map(|name| scope.context().symbol_reference(name));
+    for operation in scope.descendants().into_iter().filter(|op| is_enzyme(&op.name())) {
+        for property in ["fn", "logpdf", "logpdf_fn"] {
+            if operation.attribute(property) == from {
+                operation.set_attribute(property, to);
+            }
+        }
+    }
+    scope.rename_uses(old, new)
+}
+
+/// Parses `code` onto the end of `block`.
+pub fn inject(context: MlirContext, block: MlirBlock, code: &str) -> Result<()> {
+    // The provider always verifies, so the symbols that the code uses are parsed along with it.
+    let (mut text, mut borrowed) = (code.to_owned(), 0);
+    for operation in block.operations().into_iter().rev() {
+        let Some(name) = symbol(operation) else { continue };
+        let reference = context.symbol_reference(&name).text();
+        if lexer::tokens(text.as_bytes()).any(|token| text.get(token.span) == Some(&reference)) {
+            text = format!("{}\n{text}", operation.text(Form::Custom { locations: false }));
+            borrowed += 1;
+        }
+    }
+    let parsed = context.parse_module(text)?;
+    move_to(block, &parsed.body().operations()[borrowed..]);
+    Ok(())
+}
+
+fn move_to(block: MlirBlock, operations: &[MlirOperation]) {
+    for &operation in operations {
         operation.detach();
         block.append(operation);
     }
@@ -71,16 +103,14 @@ pub fn replace_contents(module: MlirOperation, new: Owned) {
     for old in body.operations() {
         functions.extend(function_name(old).map(|name| (name, old)));
     }
-    move_contents(module, discarded);
+    move_to(discarded, &body.operations());
     for operation in fresh {
         let kept = function_name(operation).and_then(|name| functions.remove(&name));
         if let Some(kept) = kept {
             kept.first_region().take_body(operation.first_region());
             copy_attributes(kept, operation);
         }
-        let operation = kept.unwrap_or(operation);
-        operation.detach();
-        body.append(operation);
+        move_to(body, &[kept.unwrap_or(operation)]);
     }
     copy_attributes(module, *new);
 }
@@ -117,13 +147,13 @@ pub fn link(target: MlirOperation, source: MlirOperation, entry: &str) -> Result
             }
             let mut candidates = (1..).map(|number| format!("{name}_{number}"));
             let new = candidates.find(|new| taken.insert(new.clone())).unwrap_or_default();
-            if !source.rename_uses(&name, &new) {
+            if !rename_uses(source, &name, &new) {
                 bail!(InvalidArgument, "cannot rename @{name}, which both modules define");
             }
             operation.set_attribute("sym_name", context.string(&new));
         }
         operation.set_attribute("sym_visibility", context.string("private"));
     }
-    move_contents(source, target.body());
+    move_to(target.body(), &source.body().operations());
     Ok(entry)
 }

@@ -38,7 +38,7 @@ pub unsafe extern "C-unwind" fn enzymeActivityAttrGet(
     guard(|| dialects::ACTIVITY.get(context, activity.cast_unsigned()))
 }
 
-/// Parses operations onto the end of a block. They are always verified, on their own. Invalid
+/// Parses operations onto the end of a block. They are always verified. Invalid
 /// code gives a diagnostic and false.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn mlirOperationInject(
@@ -48,11 +48,7 @@ pub unsafe extern "C-unwind" fn mlirOperationInject(
     _location: MlirLocation,
     _verify: bool,
 ) -> bool {
-    guard(|| {
-        let block = block.checked()?;
-        let parsed = context.checked()?.parse_module(code.text().into_owned());
-        Ok(parsed.map(|module| symbols::move_contents(*module, block)).is_ok())
-    })
+    guard(|| Ok(symbols::inject(context.checked()?, block.checked()?, &code.text()).is_ok()))
 }
 
 /// Parses and verifies one operation, which the caller owns. Invalid code gives a diagnostic and

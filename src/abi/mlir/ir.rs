@@ -3,7 +3,7 @@
 use super::provider;
 use crate::abi::boundary::{guard, guard_free};
 use crate::compiler::mlir::*;
-use crate::compiler::{dialects, manager};
+use crate::compiler::{dialects, manager, symbols};
 
 /// Also destroys the context's pass managers.
 #[unsafe(no_mangle)]
@@ -43,4 +43,14 @@ pub unsafe extern "C-unwind" fn mlirLLVMArrayTypeGetNumElements(ty: MlirType) ->
         dialects::llvm_array_length(ty.checked()?)
             .ok_or_else(|| error!(InvalidArgument, "{} is not an LLVM array", ty.text()))
     })
+}
+
+/// Also finds the uses in Enzyme's operations.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn mlirSymbolTableReplaceAllSymbolUses(
+    old: MlirStringRef,
+    new: MlirStringRef,
+    scope: MlirOperation,
+) -> MlirLogicalResult {
+    guard(|| Ok(symbols::rename_uses(scope.checked()?, &old.text(), &new.text()).into()))
 }

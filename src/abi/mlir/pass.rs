@@ -82,7 +82,6 @@ pub unsafe extern "C-unwind" fn mlirOpPassManagerAddOwnedPass(
     guard(|| manager::add_owned(manager, pass.checked()?));
 }
 
-/// Checks the syntax. An unknown pass or option fails when the manager runs.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn mlirOpPassManagerAddPipeline(
     manager: MlirOpPassManager,

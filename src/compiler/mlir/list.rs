@@ -409,7 +409,6 @@ macro_rules! mlir_c_api {
                 mlirSymbolTableGetVisibilityAttributeName() -> MlirStringRef;
                 mlirSymbolTableInsert(symbol_table: MlirSymbolTable, operation: MlirOperation) -> MlirAttribute;
                 mlirSymbolTableLookup(symbol_table: MlirSymbolTable, name: MlirStringRef) -> MlirOperation;
-                mlirSymbolTableReplaceAllSymbolUses(old_symbol: MlirStringRef, new_symbol: MlirStringRef, from: MlirOperation) -> MlirLogicalResult;
                 mlirSymbolTableWalkSymbolTables(from: MlirOperation, all_sym_uses_visible: bool, callback: *mut c_void, user_data: *mut c_void);
                 mlirTF32TypeGet(ctx: MlirContext) -> MlirType;
                 mlirTupleTypeGet(ctx: MlirContext, num_elements: isize, elements: *const MlirType) -> MlirType;
@@ -536,6 +535,7 @@ macro_rules! mlir_c_api {
                 mlirPassManagerRunOnOp(pass_manager: MlirPassManager, op: MlirOperation) -> MlirLogicalResult;
                 mlirRegisterAllSdyPassesAndPipelines();
                 mlirRegisterTransformsPasses();
+                mlirSymbolTableReplaceAllSymbolUses(old_symbol: MlirStringRef, new_symbol: MlirStringRef, from: MlirOperation) -> MlirLogicalResult;
                 mlirValueReplaceAllUsesOfWith(of: MlirValue, with: MlirValue);
             }
         }
