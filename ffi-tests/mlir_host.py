@@ -2,6 +2,8 @@
 
 import ctypes as c
 
+from library import LIBRARY, lib, struct
+
 
 class StringRef(c.Structure):
     _fields_ = [("data", c.c_void_p), ("length", c.c_size_t)]
@@ -28,8 +30,8 @@ class PassError(Exception):
 class Mlir:
     """One context. `mlir.mlirName(arguments)` calls an export, and `str` becomes MlirStringRef."""
 
-    def __init__(self, library):
-        self.library = c.CDLL(str(library))
+    def __init__(self):
+        self.library = c.CDLL(str(LIBRARY))
         self.context = self.mlirContextCreateWithRegistry(self.mlirDialectRegistryCreate(), 0)
         self.RegisterDialects(self.context)
         self.diagnostics = []
@@ -82,3 +84,7 @@ class Mlir:
         if complaint := self.printed("mlirOpPassManagerAddPipeline", root, pipeline):
             raise PassError(complaint)
         return self.run_manager(manager, module)
+
+    def compile(self, client, module, options=b""):
+        module = struct("MlirModule")(module)
+        return lib.ClientCompileWithProto(client.handle, module, options or None, len(options))
