@@ -97,6 +97,14 @@ impl Fields {
         self.0.insert(number, vec![record]);
     }
 
+    /// The value of a field that holds an integer. An absent one is zero.
+    pub fn integer(&self, number: u32) -> i64 {
+        let record = self.0.get(&number).and_then(|records| records.last());
+        record
+            .and_then(|record| prost::encoding::decode_varint(&mut &record.bytes[..]).ok())
+            .unwrap_or(0) as i64
+    }
+
     /// Whether the field is absent, zero, false or empty.
     pub fn is_unset(&self, number: u32) -> bool {
         self.0.get(&number).and_then(|records| records.last()).is_none_or(Record::is_zero)

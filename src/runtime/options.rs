@@ -12,6 +12,8 @@ use super::fields::{Fields, Record};
 use super::{Client, Executable, Shape, Source, defaults};
 use crate::error::{Context, Result};
 
+const MAX_DEVICES: i64 = 1 << 20;
+
 // CompileOptionsProto
 const ARGUMENT_LAYOUTS: u32 = 1;
 const BUILD_OPTIONS: u32 = 3;
@@ -80,6 +82,15 @@ impl Options {
         };
         let (top, build, mut debug) =
             parts().context(|| "the options are not a CompileOptionsProto")?;
+        for (name, field) in [("num_replicas", NUM_REPLICAS), ("num_partitions", NUM_PARTITIONS)] {
+            let count = build.integer(field);
+            if !(0..=MAX_DEVICES).contains(&count) {
+                bail!(
+                    InvalidArgument,
+                    "{name} in the options is {count}, and must be from 1 to {MAX_DEVICES}"
+                );
+            }
+        }
         if let Some(extra) = debug.0.get_mut(&EXTRA_OPTIONS)
             && let Some(index) = extra.iter().position(|entry| *entry == *MARK)
         {
