@@ -26,6 +26,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
+// dlpack.h defines these.
+struct DLManagedTensor;
+struct DLManagedTensorVersioned;
+
 // The library also exports MLIR's C API. To use it, include MLIR's own headers before this one.
 #ifndef MLIR_C_IR_H
 typedef struct MlirAttribute { const void *ptr; } MlirAttribute;
@@ -726,6 +730,27 @@ void free_distributed_runtime_service(struct DistributedRuntimeService *service)
 
 // Stops the service and closes its port. The job fails for any node that is still connected.
 void distributed_runtime_service_shutdown(struct DistributedRuntimeService *service);
+
+// Makes a buffer of a DLPack tensor, and takes the tensor over even if it fails. Its deleter is
+// called once, on any thread, when neither the buffer nor a program needs it.
+//
+// The two share memory if the tensor is on `device`, dense, row-major and aligned to 64 bytes. Any
+// other tensor in the host's memory is copied. Programs never write to shared memory, even if it
+// is donated. `CopyToBuffer` does, unless the tensor is read-only: then the buffer moves to a copy.
+// Free the result with `PjRtBufferFree`.
+struct PjRtBuffer *ReactantBufferFromDLPackVersioned(struct DLManagedTensorVersioned *tensor,
+                                                     struct PjRtDevice *device);
+
+// As `ReactantBufferFromDLPackVersioned`, for the struct of DLPack before 1.0.
+struct PjRtBuffer *ReactantBufferFromDLPack(struct DLManagedTensor *tensor,
+                                            struct PjRtDevice *device);
+
+// Waits for the programs that use the buffer, and returns a DLPack tensor that shares its memory.
+// That stays valid until the tensor's deleter is called, even if the buffer is freed or donated.
+struct DLManagedTensorVersioned *ReactantBufferToDLPackVersioned(struct PjRtBuffer *buffer);
+
+// As `ReactantBufferToDLPackVersioned`, for the struct of DLPack before 1.0.
+struct DLManagedTensor *ReactantBufferToDLPack(struct PjRtBuffer *buffer);
 
 // Compiles StableHLO, as text or bytecode. `options` is a `CompileOptionsProto`, or NULL for the
 // first device with XLA's defaults. Free the result with `ExecutableFree`.
@@ -1572,6 +1597,10 @@ int32_t op_sharding_last_tile_dims_size(struct OpSharding *op_sharding);
 
 // Whether `op_sharding_last_tile_dims` gives any.
 bool op_sharding_has_last_tile_dims(struct OpSharding *op_sharding);
+
+// The library's version, as "major.minor.patch". Releases with the same major version only add to
+// the ABI. The text is never freed, and the last error stays as it is.
+const char *ReactantVersion(void);
 
 #ifdef __cplusplus
 }  // extern "C"

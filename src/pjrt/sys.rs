@@ -153,6 +153,12 @@ sized_structs! {
         byte_strides: *const i64, num_byte_strides: usize, host_buffer_semantics: c_int,
         device: Raw, memory: Raw, device_layout: Raw, done_with_host_buffer: Raw, buffer: Raw,
     }
+    PJRT_Client_CreateViewOfDeviceBuffer = 93 {
+        client: Raw, device_buffer_ptr: *mut u8, dims: *const i64, num_dims: usize,
+        element_type: c_int, layout: Raw, device: Raw,
+        on_delete_callback: Option<unsafe extern "C" fn(*mut u8, Raw)>, on_delete_callback_arg: Raw,
+        stream: isize, buffer: Raw, memory: Raw,
+    }
     PJRT_Client_CreateUninitializedBuffer = 112 {
         client: Raw, shape_dims: *const i64, shape_num_dims: usize, shape_element_type: c_int,
         shape_layout: Raw, device: Raw, memory: Raw, buffer: Raw,

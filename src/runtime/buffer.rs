@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::storage::Storage;
+use super::storage::{Owner, Storage};
 use super::{Device, Future, Shape, in_flight};
 use crate::error::Result;
 use crate::host::BriefLock;
@@ -38,6 +38,11 @@ impl Buffer {
         Ok(Arc::new(Self { device, shape, defined_by, storage: Some(self.storage()?).into() }))
     }
 
+    pub(super) fn of(storage: Arc<Storage>, shape: Arc<Shape>) -> Arc<Self> {
+        let device = storage.device.clone();
+        Arc::new(Self { device, shape, defined_by: None, storage: BriefLock::new(Some(storage)) })
+    }
+
     #[inline]
     pub(super) fn storage(&self) -> Result<Arc<Storage>> {
         self.storage.lock().clone().ok_or_else(|| {
@@ -58,9 +63,29 @@ impl Buffer {
         self.storage()
     }
 
+    /// As `ready_storage`, but first moves out of memory that was lent only for reading.
+    pub(super) fn writable_storage(&self) -> Result<Arc<Storage>> {
+        let storage = self.ready_storage()?;
+        if storage.owner != Owner::ReadOnlyLender {
+            return Ok(storage);
+        }
+        let copy = self.copy_to(&self.device)?.storage()?;
+        if let Some(current) = &mut *self.storage.lock()
+            && Arc::ptr_eq(current, &storage)
+        {
+            *current = copy;
+        }
+        self.storage()
+    }
+
     /// Its address on the device, once no running program reads or writes it.
     pub fn address(&self) -> Result<*mut u8> {
-        let storage = self.ready_storage()?;
+        self.idle_storage()?.address()
+    }
+
+    /// Its memory, once the host may write there.
+    pub(super) fn idle_storage(&self) -> Result<Arc<Storage>> {
+        let storage = self.writable_storage()?;
         in_flight::wait_for_readers(&storage)?;
         if !self.device.client.is_cpu {
             // An upload or a copy may still be on its way.
@@ -71,6 +96,6 @@ impl Buffer {
             }?;
             Future::new(api, ready.event).wait()?;
         }
-        storage.address()
+        Ok(storage)
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use smallvec::{SmallVec, smallvec};
 
-use super::storage::Storage;
+use super::storage::{Owner, Storage};
 use super::{Buffer, Device, Executable, Future, in_flight, profile};
 use crate::error::{Context, Result};
 use crate::host::{self, callback, collector};
@@ -243,6 +243,7 @@ impl Executable {
                     }
                     // Another argument or another thread still reads it, so the plugin must copy.
                     reusable &= Arc::strong_count(&storages[index]) == 1;
+                    reusable &= storages[index].owner == Owner::Plugin;
                 }
             }
             if !reusable {

@@ -6,6 +6,8 @@ mod client;
 mod compile;
 mod defaults;
 mod device;
+pub mod dlpack;
+pub mod dlpack_sys;
 mod executable;
 mod execute;
 mod fields;

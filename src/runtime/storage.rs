@@ -9,10 +9,19 @@ use crate::host::collector::Held;
 use crate::pjrt::sys::*;
 use crate::pjrt::{ElementType, slice};
 
+/// Whose memory it is. Another library's is never reused for a result.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Owner {
+    Plugin,
+    Lender,
+    ReadOnlyLender,
+}
+
 /// Whoever uses the memory holds a reference, and only the sole holder may donate it.
 pub struct Storage {
     pub device: Device,
     pub raw: Raw,
+    pub owner: Owner,
     bytes: usize,
     address: AtomicUsize,
     /// How many of the references are [`Pin`]s.
@@ -29,9 +38,14 @@ impl Storage {
     /// Takes over a `PJRT_Buffer` of this many bytes.
     #[inline]
     pub fn new(device: Device, raw: Raw, bytes: usize) -> Arc<Self> {
+        Self::owned_by(Owner::Plugin, device, raw, bytes)
+    }
+
+    #[inline]
+    pub fn owned_by(owner: Owner, device: Device, raw: Raw, bytes: usize) -> Arc<Self> {
         device.usage.add(bytes);
         let (address, pins) = (AtomicUsize::new(0), AtomicUsize::new(0));
-        Arc::new(Self { device, raw, bytes, address, pins, _held: Held::new(bytes) })
+        Arc::new(Self { device, raw, owner, bytes, address, pins, _held: Held::new(bytes) })
     }
 
     /// Where its bytes are, in the device's memory. The buffer must be ready.

@@ -106,7 +106,7 @@ impl Buffer {
     pub fn write(&self, offset: usize, from: &[u8]) -> Result<()> {
         let range = self.range(offset, from.len())?;
         let _span = crate::span!("write", bytes = from.len(), device = self.device);
-        let pin = Pin::new(self.ready_storage()?);
+        let pin = Pin::new(self.writable_storage()?);
         if from.is_empty() {
             return Ok(());
         }
@@ -231,7 +231,7 @@ fn is_plain_memory(device: &Device, shape: &Shape) -> bool {
 }
 
 #[inline]
-fn check_placement(device: &Device, shape: &Shape) -> Result<()> {
+pub(super) fn check_placement(device: &Device, shape: &Shape) -> Result<()> {
     let (element_type, (_, version)) = (shape.element_type(), device.client.api().version());
     if version < element_type.since_pjrt() {
         bail!(
