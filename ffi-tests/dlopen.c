@@ -16,10 +16,10 @@ static const char program[] = "func.func @main(%x: tensor<f32>) -> tensor<f32> {
 int main(int argc, char **argv) {
   assert(argc == 2);
   setbuf(stdout, NULL);
-  printf("loading\n");
+  fputs("loading\n", stdout);
   void *library = dlopen(argv[1], RTLD_NOW | RTLD_LOCAL);
   assert(library && CALL(ReactantVersion)());
-  printf("loaded\n");
+  fputs("loaded\n", stdout);
 
   PjRtClient *client = CALL(MakeCPUClient)(1, 0);
   PjRtDevice *device = CALL(ClientGetDevice)(client, 0);

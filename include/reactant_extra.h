@@ -132,6 +132,9 @@ typedef struct IfrtMemory IfrtMemory;
 // The name of a kind of memory, or the lack of one. It is never freed.
 typedef struct IfrtMemoryKind IfrtMemoryKind;
 
+// One device, with its allocations and the programs that were compiled for it.
+typedef struct LinkableRuntime LinkableRuntime;
+
 // How an array is split among devices, as the message of that name in XLA's xla_data.proto.
 typedef struct OpSharding OpSharding;
 
@@ -751,6 +754,44 @@ struct DLManagedTensorVersioned *ReactantBufferToDLPackVersioned(struct PjRtBuff
 
 // As `ReactantBufferToDLPackVersioned`, for the struct of DLPack before 1.0.
 struct DLManagedTensor *ReactantBufferToDLPack(struct PjRtBuffer *buffer);
+
+// Prints `str` to stderr and exits with status 1.
+void reactantXLAThrow(const char *str);
+
+// Stores a runtime in `*lrtP`, or counts one more user of the runtime that is there. `backend` is
+// "xla-gpu", "xla-tpu", or anything else for the CPU. Compiled programs check for no errors, so if
+// no `ReactantThrowError` hook is set, this sets it to `reactantXLAThrow`.
+void reactantXLAInit(struct LinkableRuntime **lrtP, const char *backend);
+
+// Undoes one `reactantXLAInit`. The last frees the runtime and its allocations, and sets `*lrt` to
+// NULL.
+void reactantXLADeInit(struct LinkableRuntime **lrt);
+
+// Allocates an array of the element type `ptype`, and returns a device pointer. The host may add
+// byte offsets to it, but not read or write through it. Free it with `reactantXLAFree`.
+void *reactantXLAMalloc(struct LinkableRuntime **lrtP,
+                        uint64_t ptype,
+                        uint64_t shapeLen,
+                        const uint64_t *shape);
+
+// Frees the allocation that starts at `buffer0`, if there is one.
+void reactantXLAFree(struct LinkableRuntime **lrtP, void *buffer0);
+
+// Copies `size` bytes, which may overlap. `direction` is a `cudaMemcpyKind`: 0 host to host, 1 host
+// to device, 2 device to host, 3 device to device, or 4 for whichever the pointers are.
+void reactantXLAMemcpy(struct LinkableRuntime **lrtP,
+                       void *dst,
+                       const void *src,
+                       size_t size,
+                       int32_t direction);
+
+// Runs the function `@main` in `modstr`, or else its last function, and waits for it. `args` are
+// device pointers, anywhere in their allocations, and each result is stored where its argument was.
+// A function whose types leave sizes open needs `reactant-extra install compiler`.
+void reactantXLAExec(struct LinkableRuntime **lrtP,
+                     const char *modstr,
+                     int64_t argcnt,
+                     void *const *args);
 
 // Compiles StableHLO, as text or bytecode. `options` is a `CompileOptionsProto`, or NULL for the
 // first device with XLA's defaults. Free the result with `ExecutableFree`.

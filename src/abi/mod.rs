@@ -14,6 +14,7 @@ mod device;
 mod distributed;
 mod dlpack;
 mod element;
+mod embed;
 mod executable;
 mod future;
 mod handle;

@@ -5,6 +5,7 @@
 
 mod booleans;
 pub mod dialects;
+pub mod in_place;
 pub mod julia;
 pub mod lexer;
 mod linalg;

@@ -8,6 +8,7 @@ mod defaults;
 mod device;
 pub mod dlpack;
 pub mod dlpack_sys;
+pub mod embed;
 mod executable;
 mod execute;
 mod fields;

@@ -157,7 +157,7 @@ impl Buffer {
     }
 
     #[inline]
-    fn range(&self, offset: usize, size: usize) -> Result<std::ops::Range<usize>> {
+    pub(super) fn range(&self, offset: usize, size: usize) -> Result<std::ops::Range<usize>> {
         match offset.checked_add(size) {
             Some(end) if end <= self.shape.bytes() => Ok(offset..end),
             _ => bail!(
