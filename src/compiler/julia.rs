@@ -32,9 +32,12 @@ pub fn library(asked_for: Option<PathBuf>) -> Result<PathBuf> {
     match asked_for.or_else(beside_command) {
         Some(library) if library.is_file() => Ok(std::path::absolute(library)?),
         Some(library) => bail!(NotFound, "there is no library at {}", library.display()),
-        None => {
-            bail!(NotFound, "{} is not beside this command: name it with --library", name.display())
-        }
+        None => bail!(
+            NotFound,
+            "{} is not beside this command: name it with --library. `cargo install` installs only \
+             the command; `make package` in a checkout makes an archive that has the library",
+            name.display()
+        ),
     }
 }
 

@@ -38,7 +38,11 @@ impl KnownPlugin {
             return Ok(std::path::absolute(path)?);
         }
         let file_name = Path::new(self.library).file_name().expect("it names a file");
-        let beside = folders::own_file().map(|own| own.with_file_name(file_name));
+        let beside = folders::own_file().and_then(|own| match own.parent()? {
+            // The archive has the command in bin, and the library and its plugin in lib.
+            folder if folder.ends_with("bin") => Some(folder.with_file_name("lib").join(file_name)),
+            folder => Some(folder.join(file_name)),
+        });
         let installed = self.component.dir().ok().map(|dir| dir.join(self.library));
         let places: Vec<_> = beside.into_iter().chain(installed).collect();
         if let Some(found) = places.iter().find(|place| place.exists()) {
