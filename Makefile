@@ -1,6 +1,7 @@
 # make        builds the library, installs the CPU plugin and runs the C example
 # make test   sets up what the tests need, then runs the linters and all tests
 # make bench  times the library beside jaxlib
+# make package  writes an archive to target/package; package-cpu puts the CPU plugin in it
 
 # Where Python's packages, Julia and cbindgen are set up.
 TOOLS ?= target/tools
@@ -12,6 +13,7 @@ CBINDGEN := $(TOOLS)/bin/cbindgen
 JULIAS := $(TOOLS)/julia-1.10 $(TOOLS)/julia-1.12
 
 .PHONY: example build plugin compiler inspection header lint test bench
+.PHONY: package package-cpu baseline aarch64 check-platforms
 
 example: plugin
 	$(CC) -std=c99 -Wall -Wextra -Werror -Iinclude examples/add.c -o $(RELEASE)/add \
@@ -48,6 +50,17 @@ test: lint plugin compiler inspection $(JULIAS)
 
 bench: plugin $(VENV)/ready $(TOOLS)/julia-1.12
 	$(VENV)/bin/python benches/run.py
+
+package: build
+	packaging/package.sh target/package
+
+package-cpu: build
+	packaging/package.sh target/package --with-cpu-plugin
+
+# Records additions to the ABI. It keeps every line that is there, so it cannot hide a break.
+baseline: build header
+	python3 packaging/abi.py include/reactant_extra.h $(RELEASE)/libReactantExtra.so >$(RELEASE)/abi.txt
+	LC_ALL=C sort --unique --output packaging/abi-baseline.txt packaging/abi-baseline.txt $(RELEASE)/abi.txt
 
 $(CBINDGEN):
 	cargo install cbindgen --version 0.29.4 --locked --debug --root $(TOOLS)
