@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 
-use super::Client;
+use super::{Client, Device};
 use crate::distributed::Node;
 use crate::error::{Context, Result};
-use crate::host::{self, cuda::Driver};
+use crate::host::{
+    self,
+    cuda::{Driver, Gpu},
+};
 use crate::pjrt::Value;
 use crate::plugin::{CUDA_PLUGIN, Plugin};
 
@@ -51,6 +54,13 @@ impl Client {
             Err(cause) => error!(FailedPrecondition, "{cause}. Also: {error}"),
         });
         explained.context(doing)
+    }
+}
+
+impl Device {
+    /// The driver's view of it. The CUDA plugin cannot write to a buffer, and the driver can.
+    pub(super) fn gpu(&self) -> Option<Gpu> {
+        (self.client.platform == "cuda").then(|| Gpu::new(self.local_id).ok())?
     }
 }
 

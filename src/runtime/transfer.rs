@@ -110,7 +110,8 @@ impl Buffer {
         if from.is_empty() {
             return Ok(());
         }
-        if !is_plain_memory(&self.device, &self.shape) {
+        let gpu = self.device.gpu().filter(|_| self.shape.element_type().is_whole_bytes());
+        if gpu.is_none() && !is_plain_memory(&self.device, &self.shape) {
             // PJRT cannot write in place. Running programs keep the old memory.
             let mut data = if from.len() == self.shape.bytes() {
                 staging(&self.shape)?
@@ -128,6 +129,11 @@ impl Buffer {
             callback::refuse("write to a buffer that is in use")?;
             wait::poll(|| !pin.is_in_use())?;
         }
+        if let Some(gpu) = gpu {
+            let start = self.address()?.wrapping_add(offset);
+            // SAFETY: the range is within the buffer, and nothing that was using it still does.
+            return host::blocking(|| unsafe { gpu.write(start, from) });
+        }
         in_flight::wait_for_readers(&pin.0)?;
         // SAFETY: nothing that was using the memory still does.
         copy(from, &mut unsafe { &mut *self.memory(&pin.0)? }[range]);
@@ -141,19 +147,29 @@ impl Buffer {
         let client = &self.device.client;
         if is_plain_memory(&self.device, &self.shape) {
             // SAFETY: as in `read`.
-            Self::from_host(device, self.shape.clone(), unsafe { &*self.memory(&storage)? })
-        } else if !client.is_cpu && Arc::ptr_eq(client, &device.client) && *device != self.device {
+            return Self::from_host(device, self.shape.clone(), unsafe {
+                &*self.memory(&storage)?
+            });
+        }
+        let (is_cuda, is_same) = (client.platform == "cuda", *device == self.device);
+        if !client.is_cpu && Arc::ptr_eq(client, &device.client) && (is_cuda || !is_same) {
             let args = PJRT_Buffer_CopyToDevice {
                 buffer: storage.raw,
                 dst_device: device.raw,
                 ..Default::default()
             };
             // SAFETY: the buffer and the device are live, and of one client.
-            let made = collector::with_room(|| unsafe { client.api().call(args) })?;
-            Ok(Self::new(device, self.shape.clone(), made.dst_buffer, None))
-        } else {
-            Self::from_host(device, self.shape.clone(), &self.to_vec()?)
+            match collector::with_room(|| unsafe { client.api().call(args) }) {
+                // Older plugins refuse to copy within a device.
+                Err(_) if is_same => {}
+                made => {
+                    let copy = Self::new(device, self.shape.clone(), made?.dst_buffer, None);
+                    // A write in place must not overtake the copy, so wait until it is made.
+                    return if is_cuda { copy.address().map(|_| copy) } else { Ok(copy) };
+                }
+            }
         }
+        Self::from_host(device, self.shape.clone(), &self.to_vec()?)
     }
 
     #[inline]
