@@ -41,6 +41,10 @@ pub fn note_flags() -> String {
 
 /// There is none for a plugin whose build is unknown, or when the user wants the compiler's dumps.
 pub fn key(client: &Client, source: &Source, resolved_options: &[u8]) -> Option<Key> {
+    // Nodes share out the autotuning, and would wait for one that took the program from its cache.
+    if client.node.count > 1 {
+        return None;
+    }
     let flags = Some(note_flags()).filter(|flags| !flags.contains("xla_dump"))?;
     let devices = client
         .descriptions

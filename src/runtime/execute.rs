@@ -34,6 +34,9 @@ impl Executable {
         donatable: &[u8],
     ) -> Result<Launch> {
         callback::refuse("run a program")?;
+        if let Some(agent) = &self.client().node.agent {
+            agent.check_peers()?;
+        }
         let devices = self.choose_devices(only)?;
         self.check_arguments(devices, arguments)?;
         let span = profile::ExecutionSpan::begin();
@@ -197,6 +200,11 @@ impl Executable {
         let futures: SmallVec<[_; 1]> =
             events.iter().map(|&event| Future::shared(api, event)).collect();
         if futures.iter().any(|future| future.outcome().is_none()) {
+            if let Some(agent) = &self.client().node.agent {
+                for future in futures.iter().filter(|future| !future.has_succeeded()) {
+                    future.job.get_or_init(|| Arc::downgrade(agent));
+                }
+            }
             let reads = inputs.iter().map(|&input| input as usize).collect();
             in_flight::add(in_flight::Execution {
                 futures: futures.clone(),

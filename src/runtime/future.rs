@@ -1,12 +1,13 @@
 //! The completion of work on a device.
 
 use std::sync::atomic::{AtomicUsize, Ordering::AcqRel};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
 use once_cell::sync::OnceCell;
 
 use super::{Client, in_flight};
+use crate::distributed::Agent;
 use crate::error::Result;
 use crate::host::wait::Signal;
 use crate::host::{self, callback};
@@ -22,6 +23,8 @@ pub struct Future {
     event: Raw,
     outcome: OnceLock<Result<()>>,
     signal: OnceCell<Arc<Signal>>,
+    /// The job whose failure ends a wait, since a collective waits for a dead peer for good.
+    pub(super) job: OnceLock<Weak<Agent>>,
 }
 
 // SAFETY: PJRT's objects may be used from any thread.
@@ -33,7 +36,7 @@ impl Future {
     /// Takes over a `PJRT_Event`. NULL stands for work that is done.
     #[inline]
     pub(super) fn new(api: Api, event: Raw) -> Self {
-        Self { api, event, outcome: OnceLock::new(), signal: OnceCell::new() }
+        Self { api, event, outcome: OnceLock::new(), signal: OnceCell::new(), job: OnceLock::new() }
     }
 
     /// As [`Self::new`]. All work that has already succeeded shares one future on each thread.
@@ -103,7 +106,7 @@ impl Future {
     pub(super) fn wait_for_end(&self, deadline: Option<Instant>) -> Result<bool> {
         callback::refuse("wait for a running program")?;
         let _span = crate::span!("wait");
-        let ended = self.spin() || self.signal()?.wait(deadline)?;
+        let ended = self.spin() || self.sleep(deadline)?;
         in_flight::prune();
         Ok(ended)
     }
@@ -129,6 +132,21 @@ impl Future {
             }
         }
         true
+    }
+
+    fn sleep(&self, deadline: Option<Instant>) -> Result<bool> {
+        let signal = self.signal()?;
+        let Some(job) = self.job.get().and_then(Weak::upgrade) else {
+            return signal.wait(deadline);
+        };
+        loop {
+            let next_look = Instant::now() + Duration::from_millis(100);
+            let last_look = deadline.filter(|&deadline| deadline <= next_look);
+            let ended = signal.wait(last_look.or(Some(next_look)))?;
+            if ended || job.check_peers().map(|()| last_look.is_some())? {
+                return Ok(ended);
+            }
+        }
     }
 
     fn signal(&self) -> Result<&Arc<Signal>> {
@@ -162,7 +180,11 @@ impl Future {
     pub(super) fn all(parts: &[Arc<Self>]) -> Result<Arc<Self>> {
         let signal = Arc::new(Signal::default());
         let (api, event, outcome) = (parts[0].api, std::ptr::null_mut(), OnceLock::new());
-        let all = Arc::new(Self { api, event, outcome, signal: signal.clone().into() });
+        let job = parts
+            .iter()
+            .find_map(|part| part.job.get().cloned())
+            .map_or(OnceLock::new(), Into::into);
+        let all = Arc::new(Self { api, event, outcome, signal: signal.clone().into(), job });
         let left = Arc::new(AtomicUsize::new(parts.len()));
         for part in parts {
             let (all, signal, left) = (all.clone(), signal.clone(), left.clone());
