@@ -13,8 +13,8 @@ use crate::host::folders;
 const JLL: &str = "Reactant_jll";
 const JLL_UUID: &str = "0192cb87-2b54-54ad-80e0-3be72ad8a3c0";
 const LIBRARY_KEY: &str = "libReactantExtra_path";
-/// Any other value makes the JLL load NVIDIA's or AMD's libraries for upstream's build.
-const GPU_KEYS: [&str; 2] = ["gpu", "gpu_version"];
+/// Reactant.jl tries CUDA only if the first two say so, and looks for CUDA's tools near the third.
+const GPU_KEYS: [&str; 3] = ["gpu", "gpu_version", "ptxas_path"];
 /// Our table among the preferences, which says how to switch back. Julia ignores it.
 const UNDO: &str = "reactant-extra";
 
@@ -69,19 +69,28 @@ impl Project {
         })
     }
 
-    pub fn enable(mut self, library: &Path) -> Result<()> {
-        let Some(library) = library.to_str() else {
-            bail!(
-                InvalidArgument,
-                "Julia cannot load {}: the path is not UTF-8",
-                library.display()
-            );
+    /// With `cuda`, Reactant.jl uses GPUs too. It names `ptxas` unless the user brings the plugin.
+    pub fn enable(mut self, library: &Path, cuda: bool, ptxas: Option<&Path>) -> Result<()> {
+        let text = |path: &Path| {
+            path.to_str().map(Value::from).ok_or_else(|| {
+                error!(
+                    InvalidArgument,
+                    "Julia cannot load {}: the path is not UTF-8",
+                    path.display()
+                )
+            })
         };
+        let [gpu, version] = if cuda { ["cuda", "13.0"] } else { ["none"; 2] }.map(Value::from);
+        let values = [Some(text(library)?), Some(gpu), Some(version), ptxas.map(text).transpose()?];
         let is_first_time = !self.preferences.document.contains_key(UNDO);
         let settings = self.preferences.table(JLL)?;
         let mut previous = InlineTable::new();
-        for (key, value) in [(LIBRARY_KEY, library), (GPU_KEYS[0], "none"), (GPU_KEYS[1], "none")] {
-            previous.extend(replace(settings, key, value.into()).map(|old| (key, old)));
+        for (key, value) in [LIBRARY_KEY].into_iter().chain(GPU_KEYS).zip(values) {
+            let old = match value {
+                Some(value) => replace(settings, key, value),
+                None => settings.remove(key).and_then(|old| old.into_value().ok()),
+            };
+            previous.extend(old.map(|old| (key, old)));
         }
         // Julia reads the preferences of only those packages that the project names.
         let lists = |section| {
@@ -105,7 +114,7 @@ impl Project {
     pub fn disable(mut self) -> Result<bool> {
         let Some(undo) = self.preferences.document.remove(UNDO) else { return Ok(false) };
         let settings = self.preferences.table(JLL)?;
-        for key in [LIBRARY_KEY, GPU_KEYS[0], GPU_KEYS[1]] {
+        for key in [LIBRARY_KEY].into_iter().chain(GPU_KEYS) {
             match undo.get("previous").and_then(|previous| previous.get(key)?.as_value()) {
                 Some(old) => drop(replace(settings, key, old.clone())),
                 None => drop(settings.remove(key)),

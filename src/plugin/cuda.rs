@@ -16,6 +16,12 @@ pub fn install_cuda(on_disk: &[PathBuf]) -> Result<PathBuf> {
     install(&CUDA, on_disk)
 }
 
+/// NVIDIA's assembler, if it came with the plugin that is found.
+pub fn ptxas() -> Option<PathBuf> {
+    let plugin = CUDA_PLUGIN.find().ok()?;
+    Some(plugin.ancestors().nth(3)?.join("nvidia/cu13/bin/ptxas")).filter(|ptxas| ptxas.exists())
+}
+
 pub static CUDA_PLUGIN: KnownPlugin = KnownPlugin {
     name: "cuda",
     setting: "REACTANT_CUDA_PLUGIN",

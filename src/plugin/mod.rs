@@ -10,7 +10,7 @@ mod load;
 
 pub use compiler::{COMPILER, PROVIDER_LIBRARY, WORKER_FOLDER};
 pub use component::{CPU, Component, Wheel};
-pub use cuda::{CUDA_PLUGIN, install_cuda};
+pub use cuda::{CUDA_PLUGIN, install_cuda, ptxas};
 pub use find::{CPU_PLUGIN, KnownPlugin};
 pub use inspection::{HLO_TOOLKIT, XPROF, XPROF_LIBRARY};
 pub use install::install;

@@ -5,6 +5,8 @@ use ReactantExtra::compiler::{self, julia};
 use ReactantExtra::error::Result;
 use ReactantExtra::plugin;
 
+use crate::program::Platform;
+
 /// Switches a Julia project's Reactant.jl to this library, or back.
 #[derive(clap::Args)]
 pub struct Julia {
@@ -22,6 +24,9 @@ enum Action {
         /// Use this libReactantExtra, and not the one that came with this command.
         #[arg(long, value_name = "FILE")]
         library: Option<PathBuf>,
+        /// With cuda, Reactant.jl uses NVIDIA's GPUs as well as the CPU.
+        #[arg(long, default_value = "cpu")]
+        platform: Platform,
     },
     /// Puts the project's preferences back as they were.
     Disable,
@@ -37,13 +42,17 @@ impl Julia {
     pub fn run(self) -> Result<()> {
         let project = julia::Project::open(&self.project)?;
         match self.action {
-            Action::Enable { library } => {
+            Action::Enable { library, platform } => {
                 let library = julia::library(library)?;
                 if plugin::CPU_PLUGIN.find().is_err() {
                     plugin::install(&plugin::CPU, &[])?;
                 }
                 compiler::install(&[])?;
-                project.enable(&library)?;
+                let cuda = platform == Platform::Cuda;
+                if cuda && plugin::CUDA_PLUGIN.find().is_err() {
+                    plugin::install_cuda(&[])?;
+                }
+                project.enable(&library, cuda, plugin::ptxas().filter(|_| cuda).as_deref())?;
                 println!("Reactant.jl now uses {}. Restart Julia.", library.display());
             }
             Action::Disable => match project.disable()? {
