@@ -1,5 +1,6 @@
 # make        builds the library, installs the CPU plugin and runs the C example
 # make test   sets up what the tests need, then runs the linters and all tests
+# make test-cuda  installs CUDA, then runs those tests and the benchmark on a GPU
 # make bench  times the library beside jaxlib
 # make package  writes an archive to target/package; package-cpu puts the CPU plugin in it
 
@@ -12,7 +13,7 @@ VENV := $(TOOLS)/venv
 CBINDGEN := $(TOOLS)/bin/cbindgen
 JULIAS := $(TOOLS)/julia-1.10 $(TOOLS)/julia-1.12
 
-.PHONY: example build plugin compiler inspection header lint test bench
+.PHONY: example build plugin compiler inspection header lint test test-cuda bench
 .PHONY: package package-cpu baseline aarch64 check-platforms
 
 example: plugin
@@ -47,6 +48,14 @@ lint: $(CBINDGEN) $(VENV)/ready
 test: lint plugin compiler inspection $(JULIAS)
 	cargo test --release --locked --workspace --lib
 	$(VENV)/bin/pytest
+
+test-cuda: test
+	$(RELEASE)/reactant-extra install cuda
+	$(VENV)/bin/pytest ffi-tests/cuda/installed.py
+	$(RELEASE)/reactant-extra doctor --platform cuda
+	$(VENV)/bin/pytest ffi-tests/cuda/on_gpu.py
+	$(VENV)/bin/pip install --quiet 'jax[cuda13]==0.10.2'
+	$(VENV)/bin/python benches/run.py --platform cuda
 
 bench: plugin $(VENV)/ready $(TOOLS)/julia-1.12
 	$(VENV)/bin/python benches/run.py
