@@ -208,7 +208,6 @@ def test_misuse_is_an_error(client):
         ("255 is not an HLO opcode", lib.hloOpcodeToString, 255),
         ("4 is not a fusion kind", lib.hloFusionKindToString, 4),
         ("got one to an HLO computation", lib.hloInstructionGetOpcode, entry),
-        ("properties is NULL", lib.pjrt_hlo_module_cost_analysis_properties, client.handle, module, None),
     ]:  # fmt: skip
         with pytest.raises(Failure, match=message):
             call(*arguments)

@@ -3,14 +3,18 @@ import ctypes as c
 import gzip
 import json
 import os
+import platform
 import re
+import socket
+import sys
 import threading
 import time
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from harness import CPU_PLUGIN, build, isolated, run
+from harness import CPU_PLUGIN, DATA, build, isolated, run
 from jax.profiler import ProfileData
 from library import COMMAND, Client, Failure, download, lib, raw, take_bytes, take_text
 
@@ -249,6 +253,36 @@ def test_xprof_errors(steps, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
     with pytest.raises(ValueError, match="reactant-extra install xprof"):
         xprof([xspace(steps)], "overview_page")
+
+
+CAPTURE = """
+import ctypes as c, sys
+library, address, folder = sys.argv[1:]
+trace = c.CDLL(library).Trace
+trace.restype = c.c_char_p
+sys.exit(trace(address.encode(), folder.encode(), b"", False, 300, 1, *[None] * 5, 0))
+"""
+
+
+def test_xprof_captures_from_the_server(client, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        with pytest.raises(Failure, match=f"cannot listen on 127.0.0.1:{port}"):
+            lib.ProfilerServerStart(port)
+    server, executable = lib.ProfilerServerStart(port), client.compile(DOUBLE)
+    [library] = (DATA / platform.machine()).glob("xprof-2.24.4/**/*.so")
+    command = sys.executable, "-c", CAPTURE, library, f"127.0.0.1:{port}", tmp_path
+    with ThreadPoolExecutor() as pool:
+        capturing = pool.submit(run, *command)
+        while not capturing.done():
+            client.call(executable, FOUR)
+            time.sleep(0.001)
+        capturing.result()
+    assert named(trace(tmp_path), "execute")
+    assert b"execute" in xprof([xspace(tmp_path)], "trace_viewer")
+
+    raw.ProfilerServerStop(server)
+    raw.ProfilerServerStop(lib.ProfilerServerStart(port))
 
 
 def test_a_plugins_events_join_ours(tmp_path):

@@ -153,6 +153,9 @@ typedef struct PjRtDevice PjRtDevice;
 // A compiled program. Any number of threads may run it at once.
 typedef struct PjRtLoadedExecutable PjRtLoadedExecutable;
 
+// Lets xprof capture profiles of this process.
+typedef struct ProfilerServer ProfilerServer;
+
 // A profile.
 typedef struct ProfilerSession ProfilerSession;
 
@@ -1440,6 +1443,12 @@ int64_t ProfilerActivityStart(const char *name, int level);
 // a function that frees, it leaves the last error alone.
 void ProfilerActivityEnd(int64_t id);
 
+// Serves xprof's capture requests on 127.0.0.1 only. Free the result with `ProfilerServerStop`.
+struct ProfilerServer *ProfilerServerStart(int32_t port);
+
+// Frees a server, and closes its port. A capture that has begun goes on.
+void ProfilerServerStop(struct ProfilerServer *server);
+
 // Includes a plugin in later profiles. Any plugin that this library has loaded or used already is.
 void pjrt_client_register_profiler(const struct PJRT_Api *api);
 
@@ -1496,12 +1505,6 @@ void ifrt_proxy_grpc_server_wait(void *_server);
 
 // Does nothing: there is no server to free.
 void ifrt_proxy_grpc_server_dtor(void *_server);
-
-// Always fails: a profile cannot be taken from another process.
-void *ProfilerServerStart(int32_t _port);
-
-// Does nothing: there is no server to free.
-void ProfilerServerStop(void *_server);
 
 // Checks a sharding. Free the result with `free_hlo_sharding`.
 struct HloSharding *hlo_sharding_from_op_sharding(struct OpSharding *op_sharding);

@@ -11,11 +11,15 @@ use crate::error::Result;
 use crate::host::trace::{self, Span};
 use crate::pjrt::Value;
 use crate::plugin::Plugin;
-use crate::runtime::profile::{self, Session};
+use crate::runtime::profile::{self, Server, Session};
 
 /// A profile.
 pub struct ProfilerSession;
 handle!(ProfilerSession => Session, "a profile");
+
+/// Lets xprof capture profiles of this process.
+pub struct ProfilerServer;
+handle!(ProfilerServer => Server, "a profiler server");
 
 /// Starts a profile; only one runs at a time. A `host_tracer_level` of 0 records no spans, and a
 /// `device_tracer_level` of 0 no device's events. The settings go to the plugins that are loaded.
@@ -69,6 +73,18 @@ pub unsafe extern "C-unwind" fn ProfilerActivityStart(name: *const c_char, level
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn ProfilerActivityEnd(id: i64) {
     guard_free(|| drop(Span::from_id(id as u64)))
+}
+
+/// Serves xprof's capture requests on 127.0.0.1 only. Free the result with `ProfilerServerStop`.
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn ProfilerServerStart(port: i32) -> *mut ProfilerServer {
+    guard(|| Ok(ProfilerServer::new(Arc::new(Server::start(port)?))))
+}
+
+/// Frees a server, and closes its port. A capture that has begun goes on.
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn ProfilerServerStop(server: *mut ProfilerServer) {
+    guard_free(|| ProfilerServer::free(server))
 }
 
 /// Includes a plugin in later profiles. Any plugin that this library has loaded or used already is.

@@ -11,8 +11,6 @@ const GPU_MODEL: &str = "XLA's GPU performance model is C++ code that no plugin 
     Use cost analysis, or take a profile";
 const PROXY: &str = "IFRT's proxy is C++ code that no plugin exports. \
     Run this library on the machine that has the devices";
-const PROFILER_SERVER: &str = "XLA's profiler server is C++ code that no plugin exports. \
-    Take a profile in the process, with CreateProfilerSession or Reactant.with_profiler";
 
 fn refuse<R: Copy + Default>(name: &str, reason: &str) -> R {
     guard(|| bail!(Unimplemented, "{name} is not available: {reason}"))
@@ -76,13 +74,3 @@ pub extern "C-unwind" fn ifrt_proxy_grpc_server_wait(_server: *mut c_void) {
 /// Does nothing: there is no server to free.
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn ifrt_proxy_grpc_server_dtor(_server: *mut c_void) {}
-
-/// Always fails: a profile cannot be taken from another process.
-#[unsafe(no_mangle)]
-pub extern "C-unwind" fn ProfilerServerStart(_port: i32) -> *mut c_void {
-    refuse("ProfilerServerStart", PROFILER_SERVER)
-}
-
-/// Does nothing: there is no server to free.
-#[unsafe(no_mangle)]
-pub extern "C-unwind" fn ProfilerServerStop(_server: *mut c_void) {}

@@ -4,9 +4,9 @@ mod agent;
 mod barrier;
 mod callbacks;
 mod cluster;
-mod network;
+pub mod network;
 mod proto;
-mod service;
+pub mod service;
 mod store;
 
 use std::sync::Arc;

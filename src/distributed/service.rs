@@ -103,7 +103,7 @@ impl Drop for Service {
     }
 }
 
-fn listen(address: &str) -> std::io::Result<TcpIncoming> {
+pub fn listen(address: &str) -> std::io::Result<TcpIncoming> {
     let listener =
         TcpListener::bind(address).or_else(|error| match address.parse::<SocketAddr>() {
             // Reactant.jl says `[::]` for every interface, on machines without IPv6 too.
@@ -191,7 +191,7 @@ impl State {
     }
 }
 
-async fn unary<Q, A, F>(call: Call, answer: impl Fn(Q) -> F + Send) -> Reply
+pub async fn unary<Q, A, F>(call: Call, answer: impl Fn(Q) -> F + Send) -> Reply
 where
     Q: Message + Default + 'static,
     A: Message + 'static,

@@ -123,8 +123,12 @@ impl Options {
         self
     }
 
-    /// With these `DebugOptions` over the host's.
-    pub(super) fn with_debug(mut self, debug: Fields) -> Self {
+    /// With these `DebugOptions` for dumps in place of the host's.
+    pub(super) fn with_dumps(mut self, debug: Fields) -> Self {
+        let is_other = |entry: &Record| {
+            !String::from_utf8_lossy(entry.contents().unwrap_or_default()).contains("xla_dump")
+        };
+        self.top.0.entry(OVERRIDES).or_default().retain(is_other);
         self.debug.0.extend(debug.0);
         self
     }

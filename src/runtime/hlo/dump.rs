@@ -38,7 +38,7 @@ pub struct Dump(TempDir);
 /// was compiled with, and not every plugin does it; then it is compiled again.
 pub fn optimized(executable: &Executable, style: Style) -> Result<String> {
     let (client, dump) = (executable.client(), Dump::new()?);
-    let options = executable.options.clone().with_debug(dump.options(style, Stage::After));
+    let options = executable.options.clone().with_dumps(dump.options(style, Stage::After));
     if style == Style::Full
         && let Ok(bytes) = executable.loaded.serialize()
         && let Ok(resolved) = options.resolve(client, &executable.source)
@@ -56,7 +56,7 @@ pub fn unoptimized(client: &Arc<Client>, source: &Arc<Source>, style: Style) -> 
     let dump = Dump::new()?;
     let mut debug = dump.options(style, Stage::Before);
     debug.set(BACKEND_OPTIMIZATION_LEVEL, Record::integer(0));
-    match Executable::compile_here(client, source.clone(), Options::default().with_debug(debug)) {
+    match Executable::compile_here(client, source.clone(), Options::default().with_dumps(debug)) {
         Err(error) if dump.find(Stage::Before, ".txt").is_err() => Err(error),
         _ => Ok(dump),
     }

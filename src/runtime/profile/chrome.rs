@@ -1,14 +1,22 @@
 //! An XSpace in the Trace Event Format, which Perfetto opens.
 
 use std::collections::BTreeMap;
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use serde_json::{Value as Json, json};
 
 use super::xspace::{Value, XEvent, XPlane, XSpace};
 
+pub fn write_compressed(space: &XSpace, out: impl Write) -> io::Result<()> {
+    let mut out = BufWriter::new(GzEncoder::new(out, Compression::fast()));
+    write(space, &mut out)?;
+    out.into_inner().map_err(io::IntoInnerError::into_error)?.finish().map(drop)
+}
+
 /// Each plane that has events becomes a process, and each of its lines a thread.
-pub fn write(space: &XSpace, out: &mut impl Write) -> io::Result<()> {
+fn write(space: &XSpace, out: &mut impl Write) -> io::Result<()> {
     out.write_all(br#"{"displayTimeUnit":"ns","traceEvents":["#)?;
     let mut separator = "\n";
     let mut emit = |event: Json| write!(out, "{}{event}", std::mem::replace(&mut separator, ",\n"));

@@ -3,23 +3,23 @@
 mod assemble;
 mod chrome;
 mod execution;
+mod server;
 mod tools;
 mod xspace;
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{BufWriter, ErrorKind, Write};
+use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use flate2::Compression;
-use flate2::write::GzEncoder;
 use parking_lot::Mutex;
 use prost::Message;
 
 use self::assemble::{Origin, assemble};
 pub(super) use self::execution::ExecutionSpan;
 use self::execution::PROGRAMS;
+pub use self::server::Server;
 pub use self::tools::convert;
 use self::xspace::XSpace;
 use crate::error::{Context, Result};
@@ -28,6 +28,10 @@ use crate::host::trace::{self, Span};
 use crate::host::{self, system};
 use crate::pjrt::Profiler;
 use crate::plugin::Plugin;
+
+/// The ends of the files' names, which begin with the machine's.
+const XSPACE_FILE: &str = "xplane.pb";
+const TRACE_FILE: &str = "trace.json.gz";
 
 /// XLA's `ProfileOptions`, which plugins are given.
 #[derive(Message)]
@@ -40,6 +44,8 @@ struct ProfileOptions {
     version: u32,
     #[prost(bool, tag = "7")]
     enable_hlo_proto: bool,
+    #[prost(uint64, tag = "9")]
+    duration_ms: u64,
     #[prost(btree_map = "string, message", tag = "12")]
     advanced_configuration: BTreeMap<String, ConfigValue>,
 }
@@ -48,6 +54,10 @@ struct ProfileOptions {
 struct ConfigValue {
     #[prost(string, optional, tag = "1")]
     string_value: Option<String>,
+    #[prost(bool, optional, tag = "2")]
+    bool_value: Option<bool>,
+    #[prost(int64, optional, tag = "3")]
+    int64_value: Option<i64>,
 }
 
 /// A profile. It runs until it is first saved or is dropped, and only one runs at a time.
@@ -71,19 +81,24 @@ impl Session {
         device_level: u32,
         advanced: Vec<(String, String)>,
     ) -> Result<Self> {
-        let origin = Origin::now();
-        if !trace::start(host_level) {
-            bail!(FailedPrecondition, "another profile is running; collect or delete it first");
-        }
-        *PROGRAMS.lock() = Some(BTreeMap::new());
-        let setting = |(key, value)| (key, ConfigValue { string_value: Some(value) });
-        let options = ProfileOptions {
+        let setting =
+            |(key, value)| (key, ConfigValue { string_value: Some(value), ..Default::default() });
+        Self::start_with(&ProfileOptions {
             host_tracer_level: host_level,
             device_tracer_level: device_level,
             version: 1,
             enable_hlo_proto: true,
+            duration_ms: 0,
             advanced_configuration: advanced.into_iter().map(setting).collect(),
-        };
+        })
+    }
+
+    fn start_with(options: &ProfileOptions) -> Result<Self> {
+        let origin = Origin::now();
+        if !trace::start(options.host_tracer_level) {
+            bail!(FailedPrecondition, "another profile is running; collect or delete it first");
+        }
+        *PROGRAMS.lock() = Some(BTreeMap::new());
         let (mut profilers, mut space) = (Vec::new(), XSpace::default());
         for plugin in Plugin::all() {
             match host::blocking(|| Profiler::start(plugin.api, &options.encode_to_vec())) {
@@ -149,11 +164,7 @@ fn write(space: &XSpace, folder: &Path) -> Result<Files> {
     let files = claim_run(&folder.join("plugins/profile"))?;
     write_atomically(&files.xspace, |file| file.write_all(&space.encode_to_vec()))
         .inspect_err(|_| drop(fs::remove_file(&files.xspace)))?;
-    write_atomically(&files.trace, |file| {
-        let mut out = BufWriter::new(GzEncoder::new(file, Compression::fast()));
-        chrome::write(space, &mut out)?;
-        out.into_inner()?.finish().map(drop)
-    })?;
+    write_atomically(&files.trace, |file| chrome::write_compressed(space, file))?;
     Ok(files)
 }
 
@@ -164,9 +175,9 @@ fn claim_run(runs: &Path) -> Result<Files> {
     let (mut run, mut count) = (runs.join(&time), 0);
     loop {
         fs::create_dir_all(&run)?;
-        let xspace = run.join(format!("{host}.xplane.pb"));
+        let xspace = run.join(format!("{host}.{XSPACE_FILE}"));
         match File::create_new(&xspace) {
-            Ok(_) => return Ok(Files { xspace, trace: run.join(format!("{host}.trace.json.gz")) }),
+            Ok(_) => return Ok(Files { xspace, trace: run.join(format!("{host}.{TRACE_FILE}")) }),
             Err(error) if error.kind() == ErrorKind::AlreadyExists => count += 1,
             Err(error) => return Err(error.into()),
         }
