@@ -14,9 +14,11 @@ pub mod log;
 pub mod pool;
 pub mod store;
 pub mod system;
+pub mod thread_variable;
 pub mod trace;
 pub mod wait;
 
+mod elf;
 mod environment;
 
 pub use environment::with_variable;

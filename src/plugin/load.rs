@@ -92,6 +92,10 @@ impl Plugin {
             .context(|| format!("cannot initialize {self}"))
     }
 
+    pub fn is_unchanged_on_disk(&self) -> bool {
+        self.build.is_some() && self.build == self.path.as_deref().and_then(identify)
+    }
+
     pub fn attributes(&self) -> Result<Vec<(String, Value)>> {
         // SAFETY: the plugin's attributes live as long as it does.
         unsafe {

@@ -11,6 +11,7 @@ use super::fields::Fields;
 use super::{Device, Executable, cache, in_flight};
 use crate::distributed::{self, Node};
 use crate::error::{Context, Result};
+use crate::host::thread_variable::ThreadVariable;
 use crate::pjrt::sys::*;
 use crate::pjrt::{Api, Value, slice, text};
 use crate::plugin::{CPU_PLUGIN, Plugin};
@@ -35,6 +36,7 @@ pub struct Client {
     /// The plugin's own `DebugOptions`.
     pub(super) debug_defaults: OnceCell<Fields>,
     pub(super) gate: Mutex<Weak<Executable>>,
+    pub(super) inline_switch: OnceLock<Option<ThreadVariable>>,
     /// The host's handles to it and its devices, which are theirs for life.
     pub handles: OnceLock<Box<dyn Any + Send + Sync>>,
 }
@@ -111,6 +113,7 @@ impl Client {
             descriptions: Vec::new(),
             debug_defaults: OnceCell::new(),
             gate: Mutex::default(),
+            inline_switch: OnceLock::new(),
             handles: OnceLock::new(),
         };
         client.describe().context(doing)?;

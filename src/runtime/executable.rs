@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use once_cell::sync::OnceCell;
 
-use super::gate::Gate;
+use super::gate::{self, Gate};
 use super::ifrt::Plan;
 use super::loaded::Loaded;
 use super::{Client, Device, Options, Signature, Source};
 use crate::error::{Code, Context, Result};
+use crate::host::thread_variable::ThreadVariable;
 
 pub struct Executable {
     pub(super) loaded: Loaded,
@@ -20,6 +21,7 @@ pub struct Executable {
     /// Unknown if the plugin does not show its optimized programs.
     pub(super) signature: Option<Signature>,
     pub(super) gate: Option<Gate>,
+    pub(super) inline_switch: Option<ThreadVariable>,
     /// Made when it first runs on whole arrays.
     pub(super) plan: OnceCell<Plan>,
     pub source: Arc<Source>,
@@ -38,10 +40,12 @@ impl Executable {
         let devices = loaded.devices()?;
         let needs_gate = loaded.client.is_cpu
             && devices.len() <= 1
-            && signature.as_ref().is_some_and(|signature| signature.may_run_long);
+            && signature.as_ref().is_some_and(|signature| {
+                signature.loop_rounds.is_none_or(|rounds| rounds > gate::FEW_ROUNDS)
+            });
         // A plugin that takes no handlers can have no gate, and still runs the program.
         let gate = needs_gate.then(|| Gate::new(&loaded.client).ok()).flatten();
-        Ok(Self {
+        let mut executable = Self {
             loaded,
             devices,
             num_replicas,
@@ -49,10 +53,13 @@ impl Executable {
             num_results,
             signature,
             gate,
+            inline_switch: None,
             plan: OnceCell::new(),
             source,
             options,
-        })
+        };
+        executable.inline_switch = executable.find_inline_switch();
+        Ok(executable)
     }
 
     #[inline]

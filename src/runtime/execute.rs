@@ -162,7 +162,7 @@ impl Executable {
             .map(|device| first_output.wrapping_add(device * self.num_results))
             .collect();
         // SAFETY: the lists have the program's counts, and `storages` keeps the buffers alive.
-        let outcome = host::blocking(|| unsafe {
+        let mut call = || unsafe {
             let mut options = Roomy::new(PJRT_ExecuteOptions {
                 non_donatable_input_indices: kept.as_ptr(),
                 num_non_donatable_input_indices: kept.len(),
@@ -184,6 +184,10 @@ impl Executable {
                 },
                 ..Default::default()
             })
+        };
+        let outcome = host::blocking(|| match &self.inline_switch {
+            Some(switch) => switch.raised(call),
+            None => call(),
         });
 
         let mut donated = Vec::new();

@@ -26,6 +26,9 @@ func.func @main(%ticket: tensor<ui32>) -> tensor<ui32> {
   return %3 : tensor<ui32>
 }"#;
 
+/// Loops that are known to end within this many rounds in all cannot keep a caller for long.
+pub const FEW_ROUNDS: u64 = 100_000;
+
 /// Ends a gate whose launcher is stuck behind the plugin's limit on queued programs.
 const LONGEST_HOLD: Duration = Duration::from_secs(1);
 

@@ -18,6 +18,7 @@ mod gpu;
 pub mod hlo;
 pub mod ifrt;
 mod in_flight;
+mod inline;
 mod loaded;
 pub mod npy;
 mod options;

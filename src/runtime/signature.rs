@@ -10,9 +10,6 @@ use crate::error::Result;
 use crate::handlers;
 use crate::pjrt::ElementType;
 
-/// Loops that are known to end within this many rounds in all cannot keep a caller for long.
-const FEW_ROUNDS: u64 = 100_000;
-
 /// The shapes are those on each device.
 pub struct Signature {
     pub parameters: Vec<Arc<Shape>>,
@@ -23,8 +20,9 @@ pub struct Signature {
     /// For each parameter, whether a result takes over its memory when it is donated.
     pub aliased: Vec<bool>,
     pub is_row_major: bool,
-    /// Whether it loops for a long or unknown time.
-    pub may_run_long: bool,
+    /// A bound on how often any instruction runs, unless a loop's length is unknown.
+    pub loop_rounds: Option<u64>,
+    pub has_custom_call: bool,
     /// The target of a custom call that is given an address in this process.
     pub holds_address: Option<String>,
     /// Whether it passes attributes to a host's handler, which may take one for an address.
@@ -71,7 +69,8 @@ impl Signature {
             result_shardings: Vec::from_iter(module.spmd_output_sharding.clone()),
             aliased,
             is_row_major: parameters.iter().chain(results).all(ShapeProto::is_row_major),
-            may_run_long: rounds.is_none_or(|rounds| rounds > FEW_ROUNDS),
+            loop_rounds: rounds,
+            has_custom_call: calls().next().is_some(),
             may_hold_address: holds_address.is_some()
                 || calls().any(|call| {
                     call.backend_config.contains(&b'=')

@@ -6,7 +6,6 @@
 
 mod arena;
 mod hooks;
-mod imports;
 mod small;
 
 use std::ffi::c_void;
@@ -18,6 +17,7 @@ use parking_lot::Mutex;
 
 use self::arena::{Arena, GRANULE, PAGE};
 use super::chore::Chore;
+use super::elf;
 use crate::error::Result;
 
 pub use self::arena::Stats;
@@ -44,9 +44,9 @@ pub fn attach(address: usize) -> Result<()> {
     }
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
     let _lock = ONE_AT_A_TIME.lock();
-    let slots = imports::find(address, hooks::NAMES)?;
+    let slots = elf::import_slots(address, hooks::NAMES)?;
     let ours = hooks::addresses();
-    let targets = slots.each_ref().map(|slots| slots.first().map_or(0, imports::Slot::get));
+    let targets = slots.each_ref().map(|slots| slots.first().map_or(0, elf::Slot::get));
     if targets == ours {
         return Ok(());
     }

@@ -69,7 +69,7 @@ impl Executable {
         }
     }
 
-    pub(super) fn cost(&self) -> Result<Cost> {
+    pub(in crate::runtime) fn cost(&self) -> Result<Cost> {
         let executable = self.loaded.executable;
         let args = PJRT_Executable_GetCostAnalysis { executable, ..Default::default() };
         // SAFETY: the executable is ours, and owns the list.

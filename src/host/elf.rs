@@ -1,4 +1,4 @@
-//! The slots through which one loaded ELF library calls functions of the C library.
+//! A loaded ELF library, and the slots through which it calls functions of the C library.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ops::Range;
@@ -63,7 +63,7 @@ fn page_size() -> usize {
 
 /// The slots of each of `names` in the library that contains `address`, which stays loaded. It is an
 /// error if a block could be freed other than through such a slot.
-pub fn find<const N: usize>(address: usize, names: [&CStr; N]) -> Result<[Vec<Slot>; N]> {
+pub fn import_slots<const N: usize>(address: usize, names: [&CStr; N]) -> Result<[Vec<Slot>; N]> {
     let Some(library) = Library::containing(address) else {
         bail!(NotFound, "the plugin is not a shared library");
     };
@@ -85,13 +85,14 @@ pub fn find<const N: usize>(address: usize, names: [&CStr; N]) -> Result<[Vec<Sl
 }
 
 #[derive(Clone, Copy)]
-struct Library {
+pub struct Library {
     base: usize,
+    pub tls_module: usize,
     headers: &'static [Elf64_Phdr],
 }
 
 impl Library {
-    fn containing(address: usize) -> Option<Self> {
+    pub fn containing(address: usize) -> Option<Self> {
         unsafe extern "C" fn visit(
             info: *mut libc::dl_phdr_info,
             _: usize,
@@ -102,7 +103,11 @@ impl Library {
                 let (address, found) = &mut *search.cast::<(usize, Option<Library>)>();
                 let headers =
                     std::slice::from_raw_parts((*info).dlpi_phdr, (*info).dlpi_phnum.into());
-                let library = Library { base: (*info).dlpi_addr as usize, headers };
+                let library = Library {
+                    base: (*info).dlpi_addr as usize,
+                    tls_module: (*info).dlpi_tls_modid,
+                    headers,
+                };
                 *found = library.contains(*address).then_some(library);
                 found.is_some().into()
             }
@@ -113,7 +118,7 @@ impl Library {
         search.1
     }
 
-    fn segments(self, kind: u32) -> impl Iterator<Item = Range<usize>> {
+    pub fn segments(self, kind: u32) -> impl Iterator<Item = Range<usize>> {
         self.headers.iter().filter(move |header| header.p_type == kind).map(move |header| {
             let start = self.base + header.p_vaddr as usize;
             start..start + header.p_memsz as usize
