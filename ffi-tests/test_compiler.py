@@ -142,16 +142,22 @@ def test_native_code_is_refused(mlir, client):
 
 SHARDED = """
 sdy.mesh @mesh = <["x"=2]>
-func.func @main(%x: tensor<8xf32> {sdy.sharding = #sdy.sharding<@mesh, [{"x"}]>}) -> tensor<8xf32> {
-  %y = stablehlo.negate %x : tensor<8xf32>
-  return %y : tensor<8xf32>
+func.func @main(%x: tensor<8xf32> {sdy.sharding = #sdy.sharding<@mesh, [{"x"}]>})
+    -> (tensor<10xf32>, tensor<8xf32>) {
+  %y = "enzymexla.wrap"(%x) {lhs = 1, rhs = 1, dimension = 0} : (tensor<8xf32>) -> tensor<10xf32>
+  %whole = sdy.sharding_constraint %x <@mesh, [{}]> : tensor<8xf32>
+  return %y, %whole : tensor<10xf32>, tensor<8xf32>
 }"""
 
 
 @isolated(XLA_FLAGS="--xla_force_host_platform_device_count=2")
 def test_shardings_reach_the_plugin_even_after_the_export_pipeline():
     mlir, client = Mlir(), Client()
-    pipeline = "sdy-propagation-pipeline,cse,sdy-close-shardings,xla-sdy-stablehlo-export-pipeline"
+    pipeline = (
+        "sdy-propagation-pipeline,sdy-close-shardings,enzyme-hlo-generate-td{patterns=lower_wrap},"
+        "transform-interpreter,enzyme-hlo-remove-transform,func.func(sdy-reshard-to-collectives),"
+        "xla-sdy-stablehlo-export-pipeline"
+    )
     module = struct("MlirModule")(mlir.run(mlir.parse(SHARDED), pipeline))
 
     def compile_for(mesh, partitions):
@@ -161,8 +167,8 @@ def test_shardings_reach_the_plugin_even_after_the_export_pipeline():
         )  # fmt: skip
 
     executable = compile_for([1, 0], 2)
-    for shape in lib.ReactantExecutableGetParameterShape, lib.ReactantExecutableGetResultShape:
-        assert c.cast(shape(executable, 0).dims, c.POINTER(c.c_int64))[0] == 4
+    shapes = [lib.ReactantExecutableGetResultShape(executable, index) for index in (0, 1)]
+    assert [c.cast(shape.dims, c.POINTER(c.c_int64))[0] for shape in shapes] == [5, 8]
     with pytest.raises(Failure, match="1 replicas of 3 partitions do not fit 2 devices"):
         compile_for([1, 0], 3)
 

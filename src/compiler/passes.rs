@@ -6,12 +6,13 @@ use super::booleans::{Spelling, respell};
 use super::mlir::*;
 use super::pipeline::{self, Pass};
 use super::worker::{self, Request};
-use super::{linalg, symbols};
+use super::{linalg, shardy, symbols};
 use crate::error::Result;
 
-/// Passes that only prepare a module for XLA. Neither the provider nor the worker has them, and
-/// the plugin does their work itself when it compiles the module.
-const DONE_BY_PLUGIN: [&str; 3] = [
+/// Passes that only prepare a module for XLA, and whose work the plugin does itself when it
+/// compiles. We have none but the first, and that makes operations that no plugin accepts.
+const DONE_BY_PLUGIN: [&str; 4] = [
+    "sdy-reshard-to-collectives",
     "stablehlo-ext-chlo-recompose-ops",
     "stablehlo-ext-sink-constants-to-control-flow",
     "xla-sdy-stablehlo-export-pipeline",
@@ -93,6 +94,9 @@ pub fn run(steps: Vec<Step>, module: MlirOperation) -> Result<()> {
             Runner::Plugin => tracing::info!("leaving {} to the plugin", pass.name),
             Runner::Provider => {
                 run_in_worker(&mut batch, module)?;
+                if pass.name.contains("propagat") {
+                    shardy::add_rules(module)?;
+                }
                 Native::parse(module.context(), &pass.to_string())?.run(module, &pass.name)?;
             }
             Runner::Worker if linalg::lowers_for_cpu(&pass) => {

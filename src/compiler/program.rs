@@ -28,7 +28,12 @@ pub fn export(module: MlirModule) -> Result<Program> {
         }
     }
     let uses_shardy = copy.body().operations().iter().any(|op| op.name() == "sdy.mesh");
-    Ok(Program { text: respell(copy.text(Form::Generic), Spelling::Lists), uses_shardy })
+    let mut text = respell(copy.text(Form::Generic), Spelling::Lists);
+    if uses_shardy {
+        // The plugin propagates again, and takes a constraint only in its form from before that.
+        text = text.replace(" = \"sdy.reshard\"(", " = \"sdy.sharding_constraint\"(");
+    }
+    Ok(Program { text, uses_shardy })
 }
 
 fn strip_attributes(operation: MlirOperation) {
