@@ -2,12 +2,13 @@
 
 import sys
 import tomllib
+from ctypes import c_char_p
 
 import numpy as np
 import pytest
 from gpu import Failed, Process, build_stand_ins
 from harness import TESTS, run
-from library import COMMAND
+from library import COMMAND, Failure, lib
 
 
 @pytest.fixture(scope="module")
@@ -141,6 +142,15 @@ def test_untyped_custom_calls_reach_present_and_future_clients(stand_ins):
     with pytest.raises(Failed, match="CPU plugin takes no untyped"):
         process("lib.RegisterCustomCallTarget(b'other', 0x10, b'Host')")
     assert process.finish() == 0
+
+
+def test_the_llvm_option_that_reactant_gives_with_a_gpu_client():
+    def parse(option):
+        lib.ReactantLLVMParseCommandLineOptions(2, (c_char_p * 2)(b"", option), None)
+
+    parse(b"--nvptx-fma-level=1")
+    with pytest.raises(Failure, match="no LLVM to give .*level=0"):
+        parse(b"--nvptx-fma-level=0")
 
 
 def test_the_command(stand_ins, no_driver, tmp_path):

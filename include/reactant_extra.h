@@ -562,9 +562,10 @@ MlirModule ConvertLLVMStrToMLIR(const char *_text, MlirContext _context);
 // Always fails: the MLIR provider cannot import LLVM IR.
 MlirModule ConvertLLVMBCToMLIR(const uint8_t *_bitcode, size_t _size, MlirContext _context);
 
-// Always fails: LLVM is inside the plugin.
-void ReactantLLVMParseCommandLineOptions(int _count,
-                                         const char *const *_arguments,
+// Fails, since LLVM is inside the plugin, for any option but `--nvptx-fma-level=1`. Reactant.jl gives
+// that after making a GPU client, and it has no effect: XLA resets LLVM's options for its compiles.
+void ReactantLLVMParseCommandLineOptions(int argc,
+                                         const char *const *argv,
                                          const char *_overview);
 
 // Always fails: LLVM is inside the plugin.

@@ -66,18 +66,26 @@ pub unsafe extern "C-unwind" fn ConvertLLVMBCToMLIR(
     guard(refuse_import)
 }
 
-/// Always fails: LLVM is inside the plugin.
+/// Fails, since LLVM is inside the plugin, for any option but `--nvptx-fma-level=1`. Reactant.jl gives
+/// that after making a GPU client, and it has no effect: XLA resets LLVM's options for its compiles.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn ReactantLLVMParseCommandLineOptions(
-    _count: c_int,
-    _arguments: *const *const c_char,
+    argc: c_int,
+    argv: *const *const c_char,
     _overview: *const c_char,
 ) {
+    use crate::abi::convert::{count, slice, text};
     guard(|| {
-        bail!(
-            Unimplemented,
-            "this library holds no LLVM to configure: give XLA's its options with XLA_FLAGS=--xla_backend_extra_options=..."
-        )
+        for &argument in unsafe { slice(argv, count(argc, "argc")?, "argv") }?.iter().skip(1) {
+            let option = unsafe { text(argument, "an option") }?;
+            if option != "--nvptx-fma-level=1" {
+                bail!(
+                    Unimplemented,
+                    "this library holds no LLVM to give {option:?}: give XLA's its options with XLA_FLAGS=--xla_backend_extra_options=..."
+                );
+            }
+        }
+        Ok(())
     })
 }
 
