@@ -50,25 +50,25 @@ pub extern "C-unwind" fn hlo_sharding_is_tuple(hlo_sharding: *mut HloSharding) -
 /// Whether every device has all of the array, or of each array of a tuple.
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn hlo_sharding_is_replicated(hlo_sharding: *mut HloSharding) -> bool {
-    guard(|| Ok(HloSharding::get(hlo_sharding)?.is(&[Kind::Replicated])))
+    guard(|| Ok(HloSharding::get(hlo_sharding)?.is(Kind::Replicated)))
 }
 
 /// Whether it is replicated, or all on one device.
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn hlo_sharding_is_maximal(hlo_sharding: *mut HloSharding) -> bool {
-    guard(|| Ok(HloSharding::get(hlo_sharding)?.is(&[Kind::Replicated, Kind::Maximal])))
+    guard(|| Ok(HloSharding::get(hlo_sharding)?.is_maximal()))
 }
 
 /// Whether each device has an array of its own.
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn hlo_sharding_is_manual(hlo_sharding: *mut HloSharding) -> bool {
-    guard(|| Ok(HloSharding::get(hlo_sharding)?.is(&[Kind::Manual])))
+    guard(|| Ok(HloSharding::get(hlo_sharding)?.is(Kind::Manual)))
 }
 
 /// Whether it is left for the compiler to choose.
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn hlo_sharding_is_unknown(hlo_sharding: *mut HloSharding) -> bool {
-    guard(|| Ok(HloSharding::get(hlo_sharding)?.is(&[Kind::Unknown])))
+    guard(|| Ok(HloSharding::get(hlo_sharding)?.is(Kind::Unknown)))
 }
 
 /// Whether it is neither maximal, manual, unknown nor unreduced.

@@ -103,23 +103,23 @@ impl Sharding {
         }
     }
 
-    /// Whether it, or else each array of a tuple, is of one of these kinds.
-    pub fn is(&self, kinds: &[Kind]) -> bool {
+    /// Whether it, or else each array of a tuple, is of this kind.
+    pub fn is(&self, kind: Kind) -> bool {
         match &self.form {
-            Form::Tuple(elements) => elements.iter().all(|element| element.is(kinds)),
-            _ => kinds.contains(&self.kind()),
+            Form::Tuple(elements) => elements.iter().all(|element| element.is(kind)),
+            _ => self.kind() == kind,
         }
+    }
+
+    /// As in XLA, a replicated one counts too.
+    pub fn is_maximal(&self) -> bool {
+        self.is(Kind::Replicated) || self.is(Kind::Maximal)
     }
 
     /// As in XLA, a tuple of mixed kinds counts too.
     pub fn is_tiled(&self) -> bool {
-        let others: [&[_]; 4] = [
-            &[Kind::Replicated, Kind::Maximal],
-            &[Kind::Manual],
-            &[Kind::Unknown],
-            &[Kind::Unreduced],
-        ];
-        !others.iter().any(|kinds| self.is(kinds))
+        let others = [Kind::Manual, Kind::Unknown, Kind::Unreduced];
+        !self.is_maximal() && !others.into_iter().any(|kind| self.is(kind))
     }
 
     pub fn tiles(&self) -> Option<&Tiles> {
