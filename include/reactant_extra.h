@@ -326,6 +326,12 @@ typedef struct ReactantOption {
 // Asks the host to collect garbage: all of it if `full` is true, else what is cheap to find.
 typedef void (*ReactantCollector)(bool full, void *user_data);
 
+// The loader's `tls_index`.
+typedef struct ThreadVariable {
+  size_t module;
+  size_t offset;
+} ThreadVariable;
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
@@ -1156,23 +1162,34 @@ struct HeldIfrtSharding *ifrt_array_to_sharding(struct HeldIfrtArray *array);
 struct PjRtClient *ifrt_make_pjrt_cpu_client(uint8_t asynchronous,
                                              int node_id,
                                              int num_nodes,
-                                             void *distributed_runtime_client,
+                                             struct HeldDistributedRuntimeClient *distributed_runtime_client,
                                              const char **error);
 
-// As `MakeTPUClient`, and then `ifrt_pjrt_make_client_with_default_kv_store`.
+// As `MakeGPUClient`.
+struct PjRtClient *ifrt_make_pjrt_gpu_client(int node_id,
+                                             int num_nodes,
+                                             const int64_t *allowed_devices,
+                                             int64_t num_allowed_devices,
+                                             double memory_fraction,
+                                             bool preallocate,
+                                             const char *platform_name,
+                                             const char **error,
+                                             struct HeldDistributedRuntimeClient *distributed_runtime_client);
+
+// As `MakeTPUClient`. With several nodes, the plugin gets the key-value store of their job.
 struct PjRtClient *ifrt_make_pjrt_tpu_client(const char *tpu_path,
                                              const char **error,
                                              int node_id,
                                              int num_nodes,
-                                             void *distributed_runtime_client);
+                                             struct HeldDistributedRuntimeClient *distributed_runtime_client);
 
-// Takes over `pjrt_client`, and returns the same handle or frees it. With several nodes, the client
-// must already have the others' devices, as those of `MakeGPUClient` and `MakeTPUClient` do. So
-// `distributed_runtime_client` and `key_prefix` are not used.
+// Takes over `pjrt_client`, even on failure. With one node, it returns the same handle. With several,
+// it makes the client anew, so that the plugin gets the key-value store of their job. `key_prefix` is
+// not used.
 struct PjRtClient *ifrt_pjrt_make_client_with_default_kv_store(struct PjRtClient *pjrt_client,
                                                                int node_id,
                                                                int num_nodes,
-                                                               void *distributed_runtime_client,
+                                                               struct HeldDistributedRuntimeClient *distributed_runtime_client,
                                                                const char **error,
                                                                const char *key_prefix);
 
@@ -1646,6 +1663,8 @@ bool op_sharding_has_last_tile_dims(struct OpSharding *op_sharding);
 // The library's version, as "major.minor.patch". Releases with the same major version only add to
 // the ABI. The text is never freed, and the last error stays as it is.
 const char *ReactantVersion(void);
+
+extern void *__tls_get_addr(const struct ThreadVariable *index);
 
 #ifdef __cplusplus
 }  // extern "C"

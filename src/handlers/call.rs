@@ -1,6 +1,6 @@
 //! What a handler sees of one custom call.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::{CStr, c_int, c_void};
 use std::ptr::null_mut;
 
 use super::sys::*;
@@ -93,6 +93,51 @@ impl<'a> Call<'a> {
             bail!(FailedPrecondition, "the program has no stream");
         }
         Ok(args.stream)
+    }
+
+    /// The execution's launch id and the device's number, unless the plugin is too old to tell.
+    pub(super) fn run_and_device(self) -> Option<(i64, i32)> {
+        let (api, ctx, extension_start) = (self.0.api, self.0.ctx, null_mut());
+        let struct_size = size_of::<XLA_FFI_RunId_Get_Args>();
+        let mut run = XLA_FFI_RunId_Get_Args { struct_size, extension_start, ctx, run_id: 0 };
+        let mut device =
+            XLA_FFI_DeviceOrdinal_Get_Args { struct_size, extension_start, ctx, device_ordinal: 0 };
+        // SAFETY: the frame's table and context are valid, and the table states its size.
+        unsafe {
+            if (*api).struct_size < size_of::<XLA_FFI_Api>() {
+                return None;
+            }
+            self.take_error(((*api).XLA_FFI_RunId_Get)(&mut run)).ok()?;
+            self.take_error(((*api).XLA_FFI_DeviceOrdinal_Get)(&mut device)).ok()?;
+        }
+        Some((run.run_id, device.device_ordinal))
+    }
+
+    /// Reads and frees an `XLA_FFI_Error`, whose code XLA does not tell. NULL is success.
+    pub(super) unsafe fn take_error(self, error: *mut c_void) -> Result<()> {
+        if error.is_null() {
+            return Ok(());
+        }
+        let (api, extension_start) = (self.0.api, null_mut());
+        let struct_size = size_of::<XLA_FFI_Error_GetMessage_Args>();
+        let mut get = XLA_FFI_Error_GetMessage_Args {
+            struct_size,
+            extension_start,
+            error,
+            message: c"".as_ptr(),
+        };
+        let struct_size = size_of::<XLA_FFI_Error_Destroy_Args>();
+        // SAFETY: the caller owns the error. Its message is copied before it is freed.
+        unsafe {
+            ((*api).XLA_FFI_Error_GetMessage)(&mut get);
+            let failure = error!(Internal, "{}", CStr::from_ptr(get.message).to_string_lossy());
+            ((*api).XLA_FFI_Error_Destroy)(&mut XLA_FFI_Error_Destroy_Args {
+                struct_size,
+                extension_start,
+                error,
+            });
+            Err(failure)
+        }
     }
 
     /// Makes the `XLA_FFI_Error` that a handler returns.

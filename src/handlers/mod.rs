@@ -6,8 +6,10 @@ mod cuda;
 mod plain;
 mod registry;
 pub mod sys;
+mod team;
 
 pub use builtin::register_builtins;
 pub use call::{Array, Attribute, Call};
 pub use plain::{ReactantCall, ReactantHandler};
 pub use registry::{Handler, attach, explain, is_from_host, register};
+pub use team::Team;

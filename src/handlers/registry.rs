@@ -10,7 +10,7 @@ use std::sync::OnceLock;
 use parking_lot::Mutex;
 
 use super::sys::*;
-use super::{Call, ReactantHandler, plain};
+use super::{Call, ReactantHandler, Team, plain};
 use crate::error::{Context, Error, Result, catch_panic};
 use crate::host::{barrier, callback};
 use crate::pjrt::Api;
@@ -209,9 +209,10 @@ unsafe fn dispatch(frame: *mut XLA_FFI_CallFrame, index: usize) -> *mut c_void {
         }
         Call(&*frame)
     };
-    let outcome = catch_panic(|| {
-        let Registration { name, platform, handler } =
-            REGISTRATIONS[index].get().expect("it was offered");
+    let Some(Registration { name, platform, handler }) = REGISTRATIONS[index].get() else {
+        return call.fail(&error!(Internal, "the plugin called a handler that it was never given"));
+    };
+    let run = || {
         let doing = || format!("the handler {name:?}");
         let _span = crate::span!("callback", handler = name);
         match *handler {
@@ -227,6 +228,13 @@ unsafe fn dispatch(frame: *mut XLA_FFI_CallFrame, index: usize) -> *mut c_void {
                 callback::enter(run).context(doing).map(|()| null_mut())
             }
         }
-    });
-    outcome.unwrap_or_else(|error| call.fail(&error))
+    };
+    if call.0.stage == STAGE_EXECUTE
+        && platform == "cpu"
+        && let Some((team, device)) = Team::of(call)
+    {
+        // SAFETY: a handler returns an error that is its caller's, or NULL.
+        return team.run(call, device, || unsafe { call.take_error(catch_panic(run)?) });
+    }
+    catch_panic(run).unwrap_or_else(|error| call.fail(&error))
 }

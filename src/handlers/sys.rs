@@ -33,13 +33,36 @@ structs! {
         struct_size: usize, extension_start: *mut c_void, api_version: XLA_FFI_Api_Version,
         internal_api: *const c_void,
         XLA_FFI_Error_Create: unsafe extern "C" fn(*mut XLA_FFI_Error_Create_Args) -> *mut c_void,
-        XLA_FFI_Error_GetMessage: *const c_void,
-        XLA_FFI_Error_Destroy: *const c_void,
+        XLA_FFI_Error_GetMessage: unsafe extern "C" fn(*mut XLA_FFI_Error_GetMessage_Args),
+        XLA_FFI_Error_Destroy: unsafe extern "C" fn(*mut XLA_FFI_Error_Destroy_Args),
         XLA_FFI_Handler_Register: *const c_void,
         XLA_FFI_Stream_Get: unsafe extern "C" fn(*mut XLA_FFI_Stream_Get_Args) -> *mut c_void,
+        XLA_FFI_Type_Register: *const c_void,
+        XLA_FFI_ExecutionContext_Get: *const c_void,
+        XLA_FFI_State_Set: *const c_void,
+        XLA_FFI_State_Get: *const c_void,
+        XLA_FFI_DeviceMemory_Allocate: *const c_void,
+        XLA_FFI_DeviceMemory_Free: *const c_void,
+        XLA_FFI_ThreadPool_Schedule: *const c_void,
+        XLA_FFI_ThreadPool_NumThreads: *const c_void,
+        XLA_FFI_Future_Create: *const c_void,
+        XLA_FFI_Future_SetAvailable: *const c_void,
+        XLA_FFI_Future_SetError: *const c_void,
+        XLA_FFI_RunId_Get: unsafe extern "C" fn(*mut XLA_FFI_RunId_Get_Args) -> *mut c_void,
+        XLA_FFI_DeviceOrdinal_Get: unsafe extern "C" fn(*mut XLA_FFI_DeviceOrdinal_Get_Args) -> *mut c_void,
     }
     XLA_FFI_Error_Create_Args {
         struct_size: usize, extension_start: *mut c_void, message: *const c_char, errc: c_int,
+    }
+    XLA_FFI_Error_GetMessage_Args {
+        struct_size: usize, extension_start: *mut c_void, error: *mut c_void, message: *const c_char,
+    }
+    XLA_FFI_Error_Destroy_Args { struct_size: usize, extension_start: *mut c_void, error: *mut c_void }
+    XLA_FFI_RunId_Get_Args {
+        struct_size: usize, extension_start: *mut c_void, ctx: *mut c_void, run_id: i64,
+    }
+    XLA_FFI_DeviceOrdinal_Get_Args {
+        struct_size: usize, extension_start: *mut c_void, ctx: *mut c_void, device_ordinal: i32,
     }
     XLA_FFI_Stream_Get_Args {
         struct_size: usize, extension_start: *mut c_void, ctx: *mut c_void, stream: *mut c_void,

@@ -13,7 +13,7 @@ pub struct Buffer {
     pub device: Device,
     pub shape: Arc<Shape>,
     /// The execution that computes it, unless that was seen to succeed at once.
-    defined_by: Option<Arc<Future>>,
+    pub(super) defined_by: Option<Arc<Future>>,
     /// Empty once it is donated.
     pub(super) storage: BriefLock<Option<Arc<Storage>>>,
 }

@@ -23,6 +23,8 @@ const MAX_CPU_DEVICES: i64 = 2048;
 pub struct Client {
     pub plugin: &'static Plugin,
     pub(super) raw: Raw,
+    /// What it was made with.
+    pub(super) options: Vec<(String, Value)>,
     pub platform: String,
     pub platform_version: String,
     pub process_index: i32,
@@ -37,6 +39,8 @@ pub struct Client {
     pub(super) debug_defaults: OnceCell<Fields>,
     pub(super) gate: Mutex<Weak<Executable>>,
     pub(super) inline_switch: OnceLock<Option<ThreadVariable>>,
+    /// Held while a program is launched on several CPU devices.
+    pub(super) joint_launch: Mutex<()>,
     /// The host's handles to it and its devices, which are theirs for life.
     pub handles: OnceLock<Box<dyn Any + Send + Sync>>,
 }
@@ -91,10 +95,10 @@ impl Client {
         plugin.initialize()?;
         handlers::register_builtins()?;
 
-        let options: Vec<_> = options.iter().map(|(name, value)| value.to_pjrt(name)).collect();
+        let values: Vec<_> = options.iter().map(|(name, value)| value.to_pjrt(name)).collect();
         let args = PJRT_Client_Create {
-            create_options: options.as_ptr(),
-            num_options: options.len(),
+            create_options: values.as_ptr(),
+            num_options: values.len(),
             ..Default::default()
         };
         let args = node.agent.as_ref().map_or(args, |agent| distributed::offer_store(agent, args));
@@ -104,6 +108,7 @@ impl Client {
         let mut client = Self {
             plugin,
             raw,
+            options: options.into(),
             platform: String::new(),
             platform_version: String::new(),
             process_index: 0,
@@ -114,6 +119,7 @@ impl Client {
             debug_defaults: OnceCell::new(),
             gate: Mutex::default(),
             inline_switch: OnceLock::new(),
+            joint_launch: Mutex::default(),
             handles: OnceLock::new(),
         };
         client.describe().context(doing)?;

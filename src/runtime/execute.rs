@@ -8,6 +8,7 @@ use smallvec::{SmallVec, smallvec};
 use super::storage::{Owner, Storage};
 use super::{Buffer, Device, Executable, Future, in_flight, profile};
 use crate::error::{Context, Result};
+use crate::handlers::Team;
 use crate::host::{self, callback, collector};
 use crate::pjrt::sys::*;
 use crate::pjrt::{ElementType, Roomy};
@@ -19,6 +20,15 @@ pub struct Launch {
     pub results: SmallVec<[Arc<Buffer>; 4]>,
     /// One for each device.
     pub futures: SmallVec<[Arc<Future>; 1]>,
+    /// If `futures` are all the same joint one, each device's own.
+    parts: Vec<Arc<Future>>,
+}
+
+impl Launch {
+    /// When each device is done, whatever becomes of the others.
+    pub(super) fn ends(&self) -> &[Arc<Future>] {
+        if self.parts.is_empty() { &self.futures } else { &self.parts }
+    }
 }
 
 impl Executable {
@@ -41,8 +51,11 @@ impl Executable {
         self.check_arguments(devices, arguments)?;
         let span = profile::ExecutionSpan::begin();
         let launch = collector::with_room(|| {
+            if devices.len() > 1 && self.client().is_cpu {
+                return self.launch_jointly(devices, arguments, donatable);
+            }
             let _closed = self.gate.as_ref().map(|gate| gate.close(&devices[0])).transpose()?;
-            self.launch(devices, arguments, donatable)
+            self.launch(devices, arguments, donatable, None)
         })?;
         span.launched(self, devices, &launch);
         // Without results, the host has nothing through which to learn of a failure.
@@ -143,11 +156,13 @@ impl Executable {
         devices: &[Device],
         arguments: &[Arc<Buffer>],
         donatable: &[u8],
+        team: Option<Arc<Team>>,
     ) -> Result<Launch> {
         let count = arguments.len() / devices.len();
         let mut storages = List::with_capacity(arguments.len());
         for (index, argument) in arguments.iter().enumerate() {
-            storages.push(argument.storage().context(|| format!("argument {}", index % count))?);
+            let storage = argument.wait_if_joint().and_then(|()| argument.storage());
+            storages.push(storage.context(|| format!("argument {}", index % count))?);
         }
         let inputs: List<Raw> = storages.iter().map(|storage| storage.raw).collect();
         let (taken, kept) = self.take_donations(arguments, &storages, donatable, count);
@@ -164,6 +179,7 @@ impl Executable {
         // SAFETY: the lists have the program's counts, and `storages` keeps the buffers alive.
         let mut call = || unsafe {
             let mut options = Roomy::new(PJRT_ExecuteOptions {
+                launch_id: team.as_ref().map_or(0, |team| team.id),
                 non_donatable_input_indices: kept.as_ptr(),
                 num_non_donatable_input_indices: kept.len(),
                 ..Default::default()
@@ -201,7 +217,7 @@ impl Executable {
         }
         outcome?;
 
-        let futures: SmallVec<[_; 1]> =
+        let mut futures: SmallVec<[_; 1]> =
             events.iter().map(|&event| Future::shared(api, event)).collect();
         if futures.iter().any(|future| future.outcome().is_none()) {
             if let Some(agent) = &self.client().node.agent {
@@ -213,8 +229,13 @@ impl Executable {
             in_flight::add(in_flight::Execution {
                 futures: futures.clone(),
                 reads,
-                _keeps: (self.clone(), donated),
+                keeps: (self.clone(), donated),
             });
+        }
+        let mut parts = Vec::new();
+        if team.is_some() {
+            parts = futures.into_vec();
+            futures = smallvec![Future::all(&parts, team)?; devices.len()];
         }
         let mut results = SmallVec::with_capacity(outputs.len());
         for ((device, future), outputs) in
@@ -229,7 +250,7 @@ impl Executable {
                 results.push(Buffer::new(device, shape, output, defined_by.cloned()));
             }
         }
-        Ok(Launch { results, futures })
+        Ok(Launch { results, futures, parts })
     }
 
     /// Takes donated memory from its buffers. Returns the places of those arguments, and the

@@ -9,6 +9,7 @@ use once_cell::sync::OnceCell;
 use super::{Client, in_flight};
 use crate::distributed::Agent;
 use crate::error::Result;
+use crate::handlers::Team;
 use crate::host::wait::Signal;
 use crate::host::{self, callback};
 use crate::pjrt::Api;
@@ -57,8 +58,8 @@ impl Future {
     }
 
     /// Work of this client that is done.
-    pub fn done(client: &Client) -> Self {
-        Self::new(client.api(), std::ptr::null_mut())
+    pub fn done(client: &Client) -> Arc<Self> {
+        Self::shared(client.api(), std::ptr::null_mut())
     }
 
     /// How the work ended, if it has.
@@ -70,8 +71,17 @@ impl Future {
     #[inline]
     fn has_ended(&self) -> bool {
         let args = PJRT_Event_IsReady { event: self.event, ..Default::default() };
+        if self.event.is_null() {
+            return !self.is_joint();
+        }
         // SAFETY: the event is ours.
-        self.event.is_null() || unsafe { self.api.call(args) }.map_or(true, |args| args.is_ready)
+        unsafe { self.api.call(args) }.map_or(true, |args| args.is_ready)
+    }
+
+    /// Whether [`Self::all`] made it. Its parts then set its outcome.
+    #[inline]
+    pub(super) fn is_joint(&self) -> bool {
+        self.event.is_null() && self.signal.get().is_some()
     }
 
     /// Blocks until the work has ended.
@@ -157,7 +167,7 @@ impl Future {
         })
     }
 
-    /// Has the plugin call `listener`, on any thread, when the event ends.
+    /// Has the plugin call `listener`, on any thread, when the event ends. A joint future has none.
     pub(super) fn on_end<F: FnOnce(Result<()>) + Send + 'static>(&self, listener: F) -> Result<()> {
         unsafe extern "C" fn on_ready<F: FnOnce(Result<()>)>(error: Raw, listener: Raw) {
             // SAFETY: PJRT calls this once, with the box from below and an error that is ours.
@@ -177,7 +187,11 @@ impl Future {
     }
 
     /// Ends when all `parts` have, or when one fails. It keeps none of their events.
-    pub(super) fn all(parts: &[Arc<Self>]) -> Result<Arc<Self>> {
+    pub(super) fn all(parts: &[Arc<Self>], team: Option<Arc<Team>>) -> Result<Arc<Self>> {
+        if team.is_none() && (parts[0].is_joint() || parts.iter().all(|part| part.has_succeeded()))
+        {
+            return Ok(parts[0].clone());
+        }
         let signal = Arc::new(Signal::default());
         let (api, event, outcome) = (parts[0].api, std::ptr::null_mut(), OnceLock::new());
         let job = parts
@@ -187,10 +201,12 @@ impl Future {
         let all = Arc::new(Self { api, event, outcome, signal: signal.clone().into(), job });
         let left = Arc::new(AtomicUsize::new(parts.len()));
         for part in parts {
-            let (all, signal, left) = (all.clone(), signal.clone(), left.clone());
+            let (all, signal, left, team) =
+                (all.clone(), signal.clone(), left.clone(), team.clone());
             let count = move |outcome: Result<()>| {
                 if outcome.is_err() || left.fetch_sub(1, AcqRel) == 1 {
-                    let _ = all.outcome.set(outcome);
+                    let _ =
+                        all.outcome.set(team.map_or(Ok(()), |team| team.outcome()).and(outcome));
                     signal.set();
                 }
             };

@@ -58,7 +58,7 @@ impl Gate {
         CLOSED.lock().push(closed.0);
         let shape = Shape::new(ElementType::U32, &[])?.into();
         let ticket = Buffer::from_host_without_collecting(device, shape, &closed.0.to_ne_bytes())?;
-        self.0.launch(std::slice::from_ref(device), &[ticket], &[])?;
+        self.0.launch(std::slice::from_ref(device), &[ticket], &[], None)?;
         Ok(closed)
     }
 }

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use super::storage::Storage;
-use super::{Executable, Future};
+use super::{Client, Executable, Future};
 use crate::error::Result;
 use crate::host::chore::Chore;
 
@@ -18,7 +18,7 @@ pub struct Execution {
     /// The addresses of the plugin's buffers that it reads.
     pub reads: SmallVec<[usize; 8]>,
     /// Destroying a donated buffer blocks until its execution ends. Destroying a client does too.
-    pub _keeps: (Arc<Executable>, Vec<Arc<Storage>>),
+    pub keeps: (Arc<Executable>, Vec<Arc<Storage>>),
 }
 
 static RUNNING: Mutex<VecDeque<Execution>> = Mutex::new(VecDeque::new());
@@ -62,10 +62,17 @@ pub fn wait_for_readers(storage: &Storage) -> Result<()> {
     if !ANY_RUNNING.load(Relaxed) {
         return Ok(());
     }
-    let reads = |execution: &&Execution| execution.reads.contains(&(storage.raw as usize));
-    let readers: Vec<_> =
-        RUNNING.lock().iter().filter(reads).flat_map(|reader| reader.futures.clone()).collect();
-    readers
+    wait_for(|execution| execution.reads.contains(&(storage.raw as usize)))
+}
+
+pub fn wait_for_client(client: &Arc<Client>) -> Result<()> {
+    wait_for(|execution| Arc::ptr_eq(execution.keeps.0.client(), client))
+}
+
+fn wait_for(matters: impl FnMut(&&Execution) -> bool) -> Result<()> {
+    let futures: Vec<_> =
+        RUNNING.lock().iter().filter(matters).flat_map(|running| running.futures.clone()).collect();
+    futures
         .iter()
         .filter(|future| future.outcome().is_none())
         .try_for_each(|future| future.wait_for_end(None).map(drop))

@@ -19,6 +19,7 @@ pub mod hlo;
 pub mod ifrt;
 mod in_flight;
 mod inline;
+mod joint;
 mod loaded;
 pub mod npy;
 mod options;

@@ -244,9 +244,7 @@ pub unsafe extern "C-unwind" fn ifrt_CopyArrayToHostBuffer(
 ) -> *mut FutureType {
     let _ = semantics;
     guard(|| {
-        Ok(FutureType::interned(
-            Future::done(unsafe { read(array, data) }?.placement.client()).into(),
-        ))
+        Ok(FutureType::interned(Future::done(unsafe { read(array, data) }?.placement.client())))
     })
 }
 

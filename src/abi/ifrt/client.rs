@@ -1,13 +1,15 @@
 //! Clients and devices.
 
-use std::ffi::{c_char, c_int, c_void};
+use std::ffi::{c_char, c_int};
 
 use super::recent;
 use crate::abi::boundary::{guard_free, guard_into};
 use crate::abi::client::*;
+use crate::abi::cuda::MakeGPUClient;
 use crate::abi::device::*;
+use crate::abi::distributed::{HeldDistributedRuntimeClient, node};
 use crate::abi::handle::Handle;
-use crate::abi::plugin::MakeTPUClient;
+use crate::abi::plugin::load_tpu;
 use crate::runtime::{Client, MemoryStats};
 
 /// As `MakeCPUClient`. There must be one node, so `distributed_runtime_client` is not used.
@@ -16,7 +18,7 @@ pub unsafe extern "C-unwind" fn ifrt_make_pjrt_cpu_client(
     asynchronous: u8,
     node_id: c_int,
     num_nodes: c_int,
-    distributed_runtime_client: *mut c_void,
+    distributed_runtime_client: *mut HeldDistributedRuntimeClient,
     error: *mut *const c_char,
 ) -> *mut PjRtClient {
     let _ = distributed_runtime_client;
@@ -32,47 +34,72 @@ pub unsafe extern "C-unwind" fn ifrt_make_pjrt_cpu_client(
     unsafe { guard_into(error, make) }
 }
 
-/// As `MakeTPUClient`, and then `ifrt_pjrt_make_client_with_default_kv_store`.
+/// As `MakeGPUClient`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn ifrt_make_pjrt_gpu_client(
+    node_id: c_int,
+    num_nodes: c_int,
+    allowed_devices: *const i64,
+    num_allowed_devices: i64,
+    memory_fraction: f64,
+    preallocate: bool,
+    platform_name: *const c_char,
+    error: *mut *const c_char,
+    distributed_runtime_client: *mut HeldDistributedRuntimeClient,
+) -> *mut PjRtClient {
+    unsafe {
+        MakeGPUClient(
+            node_id,
+            num_nodes,
+            allowed_devices,
+            num_allowed_devices,
+            memory_fraction,
+            preallocate,
+            platform_name,
+            error,
+            distributed_runtime_client,
+        )
+    }
+}
+
+/// As `MakeTPUClient`. With several nodes, the plugin gets the key-value store of their job.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn ifrt_make_pjrt_tpu_client(
     tpu_path: *const c_char,
     error: *mut *const c_char,
     node_id: c_int,
     num_nodes: c_int,
-    distributed_runtime_client: *mut c_void,
+    distributed_runtime_client: *mut HeldDistributedRuntimeClient,
 ) -> *mut PjRtClient {
-    let client = unsafe { MakeTPUClient(tpu_path, error) };
-    if client.is_null() {
-        return client;
-    }
     unsafe {
-        ifrt_pjrt_make_client_with_default_kv_store(
-            client,
-            node_id,
-            num_nodes,
-            distributed_runtime_client,
-            error,
-            c"tpu".as_ptr(),
-        )
+        guard_into(error, || {
+            let node = node(node_id, num_nodes, distributed_runtime_client)?;
+            Client::for_node(load_tpu(tpu_path)?, &[], &node).map(PjRtClient::open)
+        })
     }
 }
 
-/// Takes over `pjrt_client`, and returns the same handle or frees it. With several nodes, the client
-/// must already have the others' devices, as those of `MakeGPUClient` and `MakeTPUClient` do. So
-/// `distributed_runtime_client` and `key_prefix` are not used.
+/// Takes over `pjrt_client`, even on failure. With one node, it returns the same handle. With several,
+/// it makes the client anew, so that the plugin gets the key-value store of their job. `key_prefix` is
+/// not used.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn ifrt_pjrt_make_client_with_default_kv_store(
     pjrt_client: *mut PjRtClient,
     node_id: c_int,
     num_nodes: c_int,
-    distributed_runtime_client: *mut c_void,
+    distributed_runtime_client: *mut HeldDistributedRuntimeClient,
     error: *mut *const c_char,
     key_prefix: *const c_char,
 ) -> *mut PjRtClient {
-    let _ = (distributed_runtime_client, key_prefix);
+    let _ = key_prefix;
     let adopt = || {
-        let spans = PjRtClient::get(pjrt_client)?.check_spans(node_id, num_nodes);
-        spans.map(|()| pjrt_client).inspect_err(|_| PjRtClient::free(pjrt_client))
+        let client = PjRtClient::get(pjrt_client)?;
+        let node = node(node_id, num_nodes, distributed_runtime_client);
+        if node.as_ref().is_ok_and(|node| client.spans(node)) {
+            return Ok(pjrt_client);
+        }
+        PjRtClient::free(pjrt_client);
+        client.remake_for(&node?).map(PjRtClient::open)
     };
     unsafe { guard_into(error, adopt) }
 }

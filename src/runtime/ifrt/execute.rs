@@ -71,7 +71,7 @@ impl Executable {
         let results = plan.results.iter().enumerate().map(|(index, slot)| {
             slot.result(launch.results[index..].iter().step_by(self.num_results))
         });
-        Ok((results.collect::<Result<_>>()?, Future::all(&launch.futures)?))
+        Ok((results.collect::<Result<_>>()?, Future::all(&launch.futures, None)?))
     }
 
     fn plan(&self) -> Result<&Plan> {

@@ -1,6 +1,7 @@
 //! IFRT: arrays that span devices, and programs that take and return them.
 
 mod array;
+mod client;
 mod declared;
 mod execute;
 mod memory;

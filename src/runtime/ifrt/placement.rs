@@ -105,20 +105,3 @@ impl fmt::Display for Placement {
         }
     }
 }
-
-impl Client {
-    /// Refuses a client that cannot place arrays on so many nodes.
-    pub fn check_spans(self: &Arc<Self>, node: i32, nodes: i32) -> Result<()> {
-        if !(0..nodes.max(1)).contains(&node) {
-            bail!(InvalidArgument, "node_id is {node}, and num_nodes is {nodes}");
-        }
-        if nodes > 1 && self.devices().all(|device| device.is_addressable) {
-            bail!(
-                Unimplemented,
-                "the {} client has no devices in other processes, so it cannot span {nodes} nodes",
-                self.platform
-            );
-        }
-        Ok(())
-    }
-}

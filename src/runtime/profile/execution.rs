@@ -52,7 +52,7 @@ fn record(start: Instant, executable: &Arc<Executable>, devices: &[Device], laun
         return drop(span("execute", Track::this_thread(), Some(now), Some(device)));
     }
     drop(span("launch", Track::this_thread(), Some(now), None));
-    for (device, future) in devices.iter().zip(&launch.futures) {
+    for (device, future) in devices.iter().zip(launch.ends()) {
         let running = span("execute", Track::Queue(device.to_string()), None, Some(device));
         if future.outcome().is_none() {
             let _ = future.on_end(move |_| drop(running));

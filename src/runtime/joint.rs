@@ -1,0 +1,43 @@
+//! Launches a program on several CPU devices at once.
+//!
+//! The CPU plugin's devices wait for each other in collectives, on a pool with one thread for each.
+//! If one never arrives, because its argument is a failed result or because the pool's threads are
+//! stuck behind a long queue, the plugin aborts. So such a program starts only on an idle client,
+//! with arguments that are known to be good.
+
+use std::sync::Arc;
+
+use super::{Buffer, Device, Executable, Future, Launch, in_flight};
+use crate::error::{Context, Result};
+use crate::handlers::Team;
+use crate::host::wait;
+
+impl Executable {
+    /// All devices get the same future, so that a failure on one is the failure of every result.
+    pub(super) fn launch_jointly(
+        self: &Arc<Self>,
+        devices: &[Device],
+        arguments: &[Arc<Buffer>],
+        donatable: &[u8],
+    ) -> Result<Launch> {
+        let (client, mut turn) = (self.client(), None);
+        wait::poll(|| {
+            turn = client.joint_launch.try_lock();
+            turn.is_some()
+        })?;
+        in_flight::wait_for_client(client)?;
+        let count = arguments.len() / devices.len();
+        for (index, argument) in arguments.iter().enumerate() {
+            argument.ready_storage().context(|| format!("argument {}", index % count))?;
+        }
+        self.launch(devices, arguments, donatable, Some(Team::new(devices.len())))
+    }
+}
+
+impl Buffer {
+    /// The plugin does not know of a joint execution's failure, so it could not pass that on.
+    #[inline]
+    pub(super) fn wait_if_joint(&self) -> Result<()> {
+        self.defined_by.as_deref().filter(|future| future.is_joint()).map_or(Ok(()), Future::wait)
+    }
+}
