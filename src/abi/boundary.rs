@@ -6,6 +6,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::ffi::{CStr, CString, c_char};
+use std::sync::Once;
 
 use parking_lot::Mutex;
 
@@ -88,7 +89,10 @@ fn enter<R: Copy>(body: impl FnOnce() -> Result<R> + Copy) -> Option<R> {
 
 #[inline]
 fn with_interrupts_deferred<R: Copy>(inner: impl FnOnce() -> R + Copy) -> R {
+    // The hook belongs to our own copy of Rust's runtime. The host gets the message as an error.
+    static QUIET_PANICS: Once = Once::new();
     let julia = julia::defer_interrupts();
+    QUIET_PANICS.call_once(|| std::panic::set_hook(Box::new(|panic| tracing::error!("{panic}"))));
     let result = inner();
     if let Some(julia) = julia {
         julia::deliver_interrupts(julia);

@@ -15,6 +15,7 @@ mod distributed;
 mod dlpack;
 mod element;
 mod embed;
+mod entry;
 mod executable;
 mod future;
 mod handle;

@@ -11,5 +11,5 @@ mod team;
 pub use builtin::register_builtins;
 pub use call::{Array, Attribute, Call};
 pub use plain::{ReactantCall, ReactantHandler};
-pub use registry::{Handler, attach, explain, is_from_host, register};
+pub use registry::{Handler, attach, explain, is_from_host, names, register};
 pub use team::Team;

@@ -150,6 +150,11 @@ pub fn explain(api: Api, platform: &str, mut error: Error) -> Error {
     error
 }
 
+pub fn names(platform: &str) -> Vec<String> {
+    let own = registrations().filter(|other| other.platform == platform);
+    own.map(|other| other.name.clone()).collect()
+}
+
 /// Whether the host registered a handler under this name.
 pub fn is_from_host(name: &str) -> bool {
     registrations().any(|other| other.name == name && !matches!(other.handler, Handler::Native(_)))

@@ -11,6 +11,13 @@ mod bridge {
     }
 }
 
+const THREW: &str = "it threw a C++ exception";
+
+/// Whether `error` came from an exception.
+pub fn caught(error: &crate::error::Error) -> bool {
+    error.message.contains(THREW)
+}
+
 /// Runs `call`, which must be nothing but a call of a foreign `extern "C-unwind"` function:
 /// C++ may not catch a Rust panic.
 #[inline]
@@ -26,6 +33,6 @@ pub fn catch<R, F: FnMut() -> R>(call: F) -> Result<R> {
     unsafe {
         bridge::call_through_barrier(run::<R, F> as *const () as usize, &raw mut frame as usize)
     }
-    .map_err(|exception| error!(Internal, "it threw a C++ exception: {exception}"))?;
+    .map_err(|exception| error!(Internal, "{THREW}: {exception}"))?;
     Ok(frame.1.expect("the call returned"))
 }

@@ -12,6 +12,9 @@ unsafe extern "C" {
 /// `setenv` frees the old array under any thread that is reading it. So we swap in a longer copy,
 /// and never free that.
 pub fn with_variable<R>(name: &str, value: &str, body: impl FnOnce() -> R) -> R {
+    // Reachable for good, so that leak checkers do not report it. The lock keeps swaps apart.
+    static KEPT: parking_lot::Mutex<Vec<usize>> = parking_lot::Mutex::new(Vec::new());
+    let mut kept = KEPT.lock();
     if std::env::var_os(name).is_some() {
         return body();
     }
@@ -27,9 +30,7 @@ pub fn with_variable<R>(name: &str, value: &str, body: impl FnOnce() -> R) -> R 
     }
     entries.push(std::ptr::null());
     let extended = entries.leak().as_mut_ptr();
-    // Reachable for good, so that leak checkers do not report it.
-    static KEPT: parking_lot::Mutex<Vec<usize>> = parking_lot::Mutex::new(Vec::new());
-    KEPT.lock().push(extended as usize);
+    kept.push(extended as usize);
 
     environment.store(extended, SeqCst);
     let result = body();

@@ -4,10 +4,16 @@
 //! [`defer_interrupts`] and [`deliver_interrupts`], and only there may the rest be used.
 
 use std::ffi::{CStr, c_int, c_void};
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
+use std::sync::{LazyLock, OnceLock};
+use std::time::Duration;
+
+/// How often Julia's main thread looks for Ctrl-C, and how often it serves a callback's I/O.
+const SLICE: Duration = Duration::from_millis(5);
+const SLICE_IN_CALLBACK: Duration = Duration::from_micros(500);
 
 pub struct Julia {
+    get_ptls_states: extern "C" fn() -> *const c_int,
     get_pgcstack: extern "C" fn() -> *mut c_void,
     sigatomic_begin: extern "C" fn(),
     sigatomic_end: extern "C-unwind" fn(),
@@ -36,6 +42,7 @@ fn find() -> Option<Julia> {
     // SAFETY: the types are those of julia.h and julia_threads.h, in Julia 1.10 to 1.12.
     unsafe {
         Some(Julia {
+            get_ptls_states: symbol(c"jl_get_ptls_states")?,
             get_pgcstack: symbol(c"jl_get_pgcstack")?,
             sigatomic_begin: symbol(c"jl_sigatomic_begin")?,
             sigatomic_end: symbol(c"jl_sigatomic_end")?,
@@ -71,7 +78,7 @@ pub fn defer_interrupts() -> Option<&'static Julia> {
 /// Throws Julia's `InterruptException` if Ctrl-C came. No caller may hold a lock or a destructor.
 #[inline]
 pub fn deliver_interrupts(julia: &Julia) {
-    if julia.signal_pending.load(Relaxed) != 0 {
+    if julia.is_interrupted() {
         mask_forced_throw(false);
     }
     (julia.sigatomic_end)();
@@ -98,7 +105,7 @@ pub fn collect(full: bool) -> bool {
     const JL_GC_FULL: c_int = 1;
     const JL_GC_INCREMENTAL: c_int = 2;
     let kind = if full { JL_GC_FULL } else { JL_GC_INCREMENTAL };
-    current().map(|julia| julia.run(|| (julia.gc_collect)(kind))).is_some()
+    current().map(|julia| shielded(|| julia.run(|| (julia.gc_collect)(kind)))).is_some()
 }
 
 /// Julia, if this is its main thread, which gets Ctrl-C and runs the event loop.
@@ -106,20 +113,55 @@ pub fn main_thread() -> Option<&'static Julia> {
     current().filter(|julia| (julia.threadid)() == 0)
 }
 
+/// Runs `work`, which takes long enough for a held-down Ctrl-C to force a throw, without one.
+pub fn shielded<R>(work: impl FnOnce() -> R) -> R {
+    let Some(julia) = main_thread() else { return work() };
+    mask_forced_throw(true);
+    let result = work();
+    // Else the mask stays until our frames are gone.
+    if !julia.is_interrupted() {
+        mask_forced_throw(false);
+    }
+    result
+}
+
 impl Julia {
-    /// Runs `sleep`, which must be short, and says whether Ctrl-C has come.
-    pub fn interrupted_during(&self, sleep: impl FnOnce()) -> bool {
-        // A callback on another thread that prints needs this thread to run the event loop.
-        if super::callback::any_running() {
-            self.run(|| (self.process_events)());
-        }
-        mask_forced_throw(true);
-        sleep();
-        let interrupted = self.signal_pending.load(Relaxed) != 0;
-        if !interrupted {
-            mask_forced_throw(false);
-        }
-        interrupted
+    /// Sleeps for a short while, and says whether Ctrl-C has come.
+    pub fn interrupted_during(&self, sleep: impl FnOnce(Duration)) -> bool {
+        shielded(|| {
+            // A callback on another thread that prints needs this thread to run the event loop.
+            if super::callback::any_running() {
+                self.run(|| (self.process_events)());
+                sleep(SLICE_IN_CALLBACK);
+            } else {
+                sleep(SLICE);
+            }
+        });
+        self.is_interrupted()
+    }
+
+    /// Whether Julia will throw when this export returns. Inside `disable_sigint`, it will not.
+    #[inline]
+    fn is_interrupted(&self) -> bool {
+        self.signal_pending.load(Relaxed) != 0 && (self.threadid)() == 0 && self.deferrals() == 1
+    }
+
+    /// This thread's `defer_signal`. It has no getter, and its offset changes between versions, so
+    /// we find the field that `jl_sigatomic_begin` counts up.
+    #[cold]
+    fn deferrals(&self) -> c_int {
+        static FIELD: OnceLock<usize> = OnceLock::new();
+        // SAFETY: the search ends at the field, and so stays within the thread's state.
+        let read = |field: usize| unsafe { (self.get_ptls_states)().add(field).read_volatile() };
+        // Our own deferral keeps `sigatomic_end` from throwing here.
+        let counts = |&field: &usize| {
+            let before = read(field);
+            (self.sigatomic_begin)();
+            let during = read(field);
+            (self.sigatomic_end)();
+            during == before.wrapping_add(1) && read(field) == before
+        };
+        read(*FIELD.get_or_init(|| (0..).find(counts).expect("the range has no end")))
     }
 
     fn run<R>(&self, julia_code: impl FnOnce() -> R) -> R {

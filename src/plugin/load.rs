@@ -1,12 +1,17 @@
 //! Loads a plugin, once. It then stays for the life of the process, as PJRT requires.
 
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::time::Duration;
 
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 
+use super::trial::{self, Timeout};
+use super::{CPU_PLUGIN, open};
 use crate::error::{Context, Result};
-use crate::host::{self, barrier};
+use crate::host::{self, log, signals, wait};
 use crate::pjrt::sys::*;
 use crate::pjrt::{Api, Value};
 
@@ -16,52 +21,113 @@ pub struct Plugin {
     pub path: Option<PathBuf>,
     /// Tells this build from any other, if it came from a file.
     pub build: Option<String>,
+    /// `XLA_FLAGS` as it was when a trial made a client.
+    tried_flags: OnceLock<OsString>,
+    /// `XLA_FLAGS` as it was at the first client, which is when XLA reads it.
+    flags: OnceLock<OsString>,
     initialized: OnceCell<()>,
 }
 
 static LOADED: Mutex<Vec<&'static Plugin>> = Mutex::new(Vec::new());
 /// Plugins by the device type that the host loaded them for, in lower case.
 static NAMED: Mutex<Vec<(String, &'static Plugin)>> = Mutex::new(Vec::new());
+static LOADING: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+
+/// The sole right to load a file. Two trials at once could compete for its device.
+struct Claim(PathBuf);
+
+impl Claim {
+    fn new(path: &Path, timeout: Timeout) -> Result<Self> {
+        let claim = || {
+            let mut loading = LOADING.lock();
+            let is_free = !loading.iter().any(|other| other == path);
+            loading.extend(is_free.then(|| path.into()));
+            is_free
+        };
+        let sleep = |longest: Duration| std::thread::sleep(longest.min(Duration::from_millis(1)));
+        match wait::until(claim, Some(timeout.deadline()), sleep)? {
+            true => Ok(Self(path.into())),
+            false => Err(timeout.error("an earlier load")),
+        }
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        LOADING.lock().retain(|other| *other != self.0);
+    }
+}
 
 impl Plugin {
+    /// Loads it, if it survives a trial in another process.
     pub fn load(path: &Path) -> Result<&'static Self> {
-        host::log::initialize();
-        host::blocking(|| {
-            let mut loaded = LOADED.lock();
-            // A bare name is left to the system's search for libraries.
-            let path = std::fs::canonicalize(path).unwrap_or_else(|_| path.into());
-            if let Some(plugin) = loaded.iter().find(|plugin| plugin.path.as_ref() == Some(&path)) {
-                return Ok(*plugin);
-            }
-            let api =
-                open(&path).context(|| format!("cannot load the plugin {}", path.display()))?;
-            tracing::info!("loaded {}, with PJRT {:?}", path.display(), api.version());
-            Ok(Self::intern(&mut loaded, api, Some(path)))
-        })
+        log::initialize();
+        // A bare name is left to the system's search for libraries.
+        let path = std::fs::canonicalize(path).unwrap_or_else(|_| path.into());
+        Self::loaded_from(&path)
+            .map_or_else(|| Self::try_and_load(&path), Ok)
+            .context(|| format!("cannot load the plugin {}", path.display()))
+    }
+
+    fn loaded_from(path: &Path) -> Option<&'static Self> {
+        LOADED.lock().iter().copied().find(|plugin| plugin.path.as_deref() == Some(path))
+    }
+
+    fn try_and_load(path: &Path) -> Result<&'static Self> {
+        if path.as_os_str().is_empty() || (path.components().count() > 1 && !path.try_exists()?) {
+            bail!(NotFound, "there is no such file");
+        }
+        let timeout = Timeout::start()?;
+        let claim = Claim::new(path, timeout)?;
+        if let Some(plugin) = Self::loaded_from(path) {
+            return Ok(plugin);
+        }
+        // Any other client would take hold of its device.
+        let (make_client, flags) = (is_for_cpu(path), current_flags());
+        let is_proven = trial::run(path, make_client, timeout)?;
+        // This closure takes the whole claim, and so keeps it while an abandoned load goes on.
+        let load = move || Self::load_untried(&{ claim }.0, log::plugin_severity());
+        let plugin = match is_proven {
+            // On this thread, as in the trial: the plugin may need Python's lock, or its state.
+            true => host::julia::shielded(|| host::blocking(load))?,
+            false => wait::offload_until(Some(timeout.deadline()), load)?
+                .ok_or_else(|| timeout.error("this process, though not in a fresh one,"))?,
+        };
+        if make_client {
+            let _ = plugin.tried_flags.set(flags);
+        }
+        Ok(plugin)
+    }
+
+    /// For a process that may be lost.
+    pub fn load_untried(path: &Path, log_severity: usize) -> Result<&'static Self> {
+        let api = signals::preserved(|| open::table(open::library(path, log_severity)?))?;
+        tracing::info!("loaded {}, with PJRT {:?}", path.display(), api.version());
+        Ok(Self::intern(api, Some(path.into())))
     }
 
     /// # Safety
     /// As for [`Api::new`].
     pub unsafe fn from_table(table: *const PJRT_Api) -> Result<&'static Self> {
-        host::log::initialize();
+        log::initialize();
         // SAFETY: passed on to the caller.
         let api = unsafe { Api::new(table) }.context(|| "cannot use the plugin")?;
-        Ok(host::blocking(|| Self::intern(&mut LOADED.lock(), api, None)))
+        Ok(Self::intern(api, None))
     }
 
-    fn intern(loaded: &mut Vec<&'static Self>, api: Api, path: Option<PathBuf>) -> &'static Self {
+    fn intern(api: Api, path: Option<PathBuf>) -> &'static Self {
+        let build = path.as_deref().and_then(identify);
+        let mut loaded = LOADED.lock();
         loaded.iter().copied().find(|plugin| plugin.api == api).unwrap_or_else(|| {
-            let build = path.as_deref().and_then(identify);
-            let plugin =
-                Box::leak(Box::new(Self { api, path, build, initialized: OnceCell::new() }));
-            loaded.push(plugin);
-            plugin
+            let (tried_flags, flags, initialized) = Default::default();
+            let plugin = Self { api, path, build, tried_flags, flags, initialized };
+            *loaded.push_mut(Box::leak(Box::new(plugin)))
         })
     }
 
     /// Every plugin that has been loaded, or given by the host.
     pub fn all() -> Vec<&'static Self> {
-        host::blocking(|| LOADED.lock().clone())
+        LOADED.lock().clone()
     }
 
     pub fn set_name(&'static self, device_type: &str) {
@@ -81,19 +147,31 @@ impl Plugin {
 
     pub fn initialize(&self) -> Result<()> {
         host::fork::watch();
-        let initialize = || {
-            if self.api.has::<PJRT_Plugin_Initialize>() {
-                // SAFETY: it takes no pointers.
-                unsafe { self.api.call(PJRT_Plugin_Initialize::default()) }?;
-            }
-            Result::<()>::Ok(())
-        };
+        let initialize = || signals::preserved(|| open::initialize(self.api));
         host::blocking(|| self.initialized.get_or_try_init(initialize).copied())
             .context(|| format!("cannot initialize {self}"))
     }
 
     pub fn is_unchanged_on_disk(&self) -> bool {
         self.build.is_some() && self.build == self.path.as_deref().and_then(identify)
+    }
+
+    /// Readies it for a new client.
+    pub fn prepare(&self) -> Result<()> {
+        if self.flags.get().is_none()
+            && let (Some(path), Some(tried)) = (&self.path, self.tried_flags.get())
+            && *tried != current_flags()
+        {
+            trial::run(path, true, Timeout::start()?)
+                .context(|| format!("cannot make a client of {self}"))?;
+        }
+        self.flags();
+        self.initialize()
+    }
+
+    /// The `XLA_FLAGS` that it goes by, whatever the variable says later.
+    pub fn flags(&self) -> &OsStr {
+        self.flags.get_or_init(current_flags)
     }
 
     pub fn attributes(&self) -> Result<Vec<(String, Value)>> {
@@ -114,28 +192,15 @@ impl std::fmt::Display for Plugin {
     }
 }
 
-fn open(path: &Path) -> Result<Api> {
-    use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
-    // XLA reads its log level in a constructor, and offers no other way to set it.
-    let severity = host::log::plugin_severity().to_string();
-    let library = host::with_variable("TF_CPP_MIN_LOG_LEVEL", &severity, || {
-        // SAFETY: running the plugin's constructors is what the host asked for.
-        unsafe { Library::open(Some(path), RTLD_NOW | RTLD_LOCAL) }
-    });
-    let library = library.map_err(|cause| {
-        let cause = std::error::Error::source(&cause)
-            .map_or_else(|| cause.to_string(), ToString::to_string);
-        error!(NotFound, "{cause}")
-    })?;
-    let library = std::mem::ManuallyDrop::new(library);
-    // SAFETY: PJRT fixes this function's signature, and that of its result.
-    unsafe {
-        let get_api =
-            library.get::<unsafe extern "C-unwind" fn() -> *const PJRT_Api>("GetPjrtApi").map_err(
-                |_| error!(NotFound, "it has no symbol GetPjrtApi, so it is not a PJRT plugin"),
-            )?;
-        Api::new(barrier::catch(|| get_api()).context(|| "GetPjrtApi failed")?)
-    }
+fn current_flags() -> OsString {
+    std::env::var_os("XLA_FLAGS").unwrap_or_default()
+}
+
+/// A plugin tells its platform only through a client, so this goes by its file.
+fn is_for_cpu(path: &Path) -> bool {
+    let name = path.file_stem().unwrap_or_default().to_string_lossy();
+    name.split(['_', '-', '.']).any(|word| word == "cpu")
+        || CPU_PLUGIN.find().is_ok_and(|cpu| cpu.canonicalize().is_ok_and(|cpu| cpu == path))
 }
 
 /// Hashing hundreds of megabytes would cost more than a compile, and few plugins have a build ID.

@@ -7,6 +7,8 @@ mod find;
 mod inspection;
 mod install;
 mod load;
+mod open;
+pub mod trial;
 
 pub use compiler::{COMPILER, PROVIDER_LIBRARY, WORKER_FOLDER};
 pub use component::{CPU, Component, Wheel};

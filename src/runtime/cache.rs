@@ -39,13 +39,13 @@ pub fn note_flags() -> String {
     seen.join("\n")
 }
 
-/// There is none for a plugin whose build is unknown, or when the user wants the compiler's dumps.
+/// There is none for a plugin whose build is unknown.
 pub fn key(client: &Client, source: &Source, resolved_options: &[u8]) -> Option<Key> {
     // Nodes share out the autotuning, and would wait for one that took the program from its cache.
     if client.node.count > 1 {
         return None;
     }
-    let flags = Some(note_flags()).filter(|flags| !flags.contains("xla_dump"))?;
+    let flags = note_flags();
     let devices = client
         .descriptions
         .iter()

@@ -92,7 +92,7 @@ impl Client {
         }
         host::callback::refuse("make a client")?;
         cache::note_flags();
-        plugin.initialize()?;
+        plugin.prepare()?;
         handlers::register_builtins()?;
 
         let values: Vec<_> = options.iter().map(|(name, value)| value.to_pjrt(name)).collect();
@@ -104,7 +104,8 @@ impl Client {
         let args = node.agent.as_ref().map_or(args, |agent| distributed::offer_store(agent, args));
         let doing = || format!("cannot make a client of {plugin}");
         // SAFETY: the options outlive the call.
-        let raw = host::blocking(|| unsafe { plugin.api.call(args) }).context(doing)?.client;
+        let create = || unsafe { plugin.api.call(args) };
+        let raw = host::blocking(|| host::signals::preserved(create)).context(doing)?.client;
         let mut client = Self {
             plugin,
             raw,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::loaded::Loaded;
-use super::{Client, Executable, Options, Source, cache};
+use super::{Client, Executable, Options, Source, cache, worker};
 use crate::compiler::mlir::MlirModule;
 use crate::compiler::program::{self, Program};
 use crate::error::{Context, Result};
@@ -56,7 +56,8 @@ impl Executable {
         options: Options,
     ) -> Result<Self> {
         let resolved = options.resolve(client, &source)?;
-        let key = cache::key(client, &source, &resolved).filter(|_| !options.dumps());
+        let dumps = options.dumps() || cache::note_flags().contains("xla_dump");
+        let key = cache::key(client, &source, &resolved).filter(|_| !dumps);
         if let Some(bytes) = key.and_then(|key| PROGRAMS.get(key)) {
             let _span = crate::span!("cache load", bytes = bytes.len());
             match Loaded::deserialize(client, &bytes) {
@@ -68,7 +69,7 @@ impl Executable {
             }
         }
         tracing::debug!("compiling {} bytes", source.code().len());
-        let loaded = Loaded::compile(client, &source, &resolved)
+        let loaded = worker::compile(client, &source, &resolved, dumps)
             .map_err(|error| handlers::explain(client.api(), &client.platform, error))?;
         let executable = Self::new(loaded, source, options)?;
         if let Some(key) = key

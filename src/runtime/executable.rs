@@ -11,6 +11,9 @@ use super::{Client, Device, Options, Signature, Source};
 use crate::error::{Code, Context, Result};
 use crate::host::thread_variable::ThreadVariable;
 
+/// XLA recurses over nested loops. A host's thread may have a small stack, so it takes only so many.
+const SHALLOW: usize = 8;
+
 pub struct Executable {
     pub(super) loaded: Loaded,
     /// The devices of this process that it runs on. A portable executable has none.
@@ -29,13 +32,22 @@ pub struct Executable {
 }
 
 impl Executable {
-    pub(super) fn new(loaded: Loaded, source: Arc<Source>, options: Options) -> Result<Self> {
+    pub(super) fn new(mut loaded: Loaded, source: Arc<Source>, options: Options) -> Result<Self> {
         let signature = match loaded.optimized_program() {
             Err(error) if error.code == Code::Unimplemented => None,
             module => {
                 Some(Signature::decode(&module.context(|| "cannot read the program's signature")?)?)
             }
         };
+        let depth = signature.as_ref().map_or(0, |signature| signature.depth);
+        loaded.is_deep = depth > SHALLOW;
+        if depth > Source::MAX_NESTING {
+            let limit = Source::MAX_NESTING;
+            bail!(
+                InvalidArgument,
+                "its loops and calls nest {depth} deep, and the limit is {limit}"
+            );
+        }
         let (num_replicas, num_partitions, num_results) = loaded.counts()?;
         let devices = loaded.devices()?;
         let mut seen = std::collections::HashSet::new();
@@ -45,7 +57,8 @@ impl Executable {
         let needs_gate = loaded.client.is_cpu
             && devices.len() <= 1
             && signature.as_ref().is_some_and(|signature| {
-                signature.loop_rounds.is_none_or(|rounds| rounds > gate::FEW_ROUNDS)
+                loaded.is_deep
+                    || signature.loop_rounds.is_none_or(|rounds| rounds > gate::FEW_ROUNDS)
             });
         // A plugin that takes no handlers can have no gate, and still runs the program.
         let gate = needs_gate.then(|| Gate::new(&loaded.client).ok()).flatten();

@@ -49,6 +49,7 @@ impl Executable {
         }
         let devices = self.choose_devices(only)?;
         self.check_arguments(devices, arguments)?;
+        in_flight::wait_for_room(devices)?;
         let span = profile::ExecutionSpan::begin();
         let launch = collector::with_room(|| {
             if devices.len() > 1 && self.client().is_cpu {
@@ -228,6 +229,7 @@ impl Executable {
             let reads = inputs.iter().map(|&input| input as usize).collect();
             in_flight::add(in_flight::Execution {
                 futures: futures.clone(),
+                devices: devices.iter().map(|device| device.raw as usize).collect(),
                 reads,
                 keeps: (self.clone(), donated),
             });

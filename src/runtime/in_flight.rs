@@ -9,12 +9,15 @@ use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use super::storage::Storage;
-use super::{Client, Executable, Future};
+use super::{Client, Device, Executable, Future};
 use crate::error::Result;
 use crate::host::chore::Chore;
+use crate::host::julia;
 
 pub struct Execution {
     pub futures: SmallVec<[Arc<Future>; 1]>,
+    /// The address of the plugin's device for each future.
+    pub devices: SmallVec<[usize; 1]>,
     /// The addresses of the plugin's buffers that it reads.
     pub reads: SmallVec<[usize; 8]>,
     /// Destroying a donated buffer blocks until its execution ends. Destroying a client does too.
@@ -54,6 +57,25 @@ pub fn prune() -> bool {
     ANY_RUNNING.store(index > 0, Relaxed);
     drop(running);
     index > 0
+}
+
+/// The CPU plugin blocks a launch behind 32 others, where Ctrl-C cannot end it and Julia's event
+/// loop cannot serve their callbacks. So Julia's main thread waits here, with room for a gate.
+#[inline]
+pub fn wait_for_room(devices: &[Device]) -> Result<()> {
+    const LONGEST_QUEUE: usize = 30;
+    if !ANY_RUNNING.load(Relaxed) || !devices[0].client.is_cpu || julia::main_thread().is_none() {
+        return Ok(());
+    }
+    for device in devices {
+        let running = RUNNING.lock();
+        let queue = running.iter().flat_map(|queued| queued.devices.iter().zip(&queued.futures));
+        let mut queue = queue.filter(|&(&other, _)| other == device.raw as usize);
+        let too_old = queue.nth_back(LONGEST_QUEUE - 1).map(|(_, future)| future.clone());
+        drop(running);
+        too_old.map(|future| future.wait_for_end(None)).transpose()?;
+    }
+    Ok(())
 }
 
 /// Waits for the executions that read `storage`.

@@ -27,6 +27,7 @@ impl Executable {
         if !client.is_cpu
             || self.devices.len() != 1
             || signature.has_custom_call
+            || self.loaded.is_deep
             || bytes.sum::<f32>() > SHORT
         {
             return None;

@@ -1,5 +1,6 @@
 //! A plugin's loaded executable, and the calls that make and describe one.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::{Client, Device, Source};
@@ -13,6 +14,10 @@ pub struct Loaded {
     pub raw: Raw,
     /// Its `PJRT_Executable`.
     pub executable: Raw,
+    /// What it was deserialized from. The CPU plugin would serialize it again without its code.
+    serialized: Option<Vec<u8>>,
+    /// Whether running or destroying it needs a large stack.
+    pub is_deep: bool,
 }
 
 // SAFETY: PJRT's objects may be used from any thread.
@@ -58,11 +63,20 @@ impl Loaded {
             ..Default::default()
         };
         // SAFETY: the bytes outlive the call.
-        Self::adopt(client, unsafe { client.api().call(args) }?.loaded_executable)
+        let mut loaded =
+            Self::adopt(client, unsafe { client.api().call(args) }?.loaded_executable)?;
+        loaded.serialized = Some(bytes.into());
+        Ok(loaded)
     }
 
     fn adopt(client: &Arc<Client>, raw: Raw) -> Result<Self> {
-        let mut loaded = Self { client: client.clone(), raw, executable: std::ptr::null_mut() };
+        let mut loaded = Self {
+            client: client.clone(),
+            raw,
+            executable: std::ptr::null_mut(),
+            serialized: None,
+            is_deep: false,
+        };
         let args =
             PJRT_LoadedExecutable_GetExecutable { loaded_executable: raw, ..Default::default() };
         // SAFETY: the plugin has just made it.
@@ -70,7 +84,10 @@ impl Loaded {
         Ok(loaded)
     }
 
-    pub fn serialize(&self) -> Result<Vec<u8>> {
+    pub fn serialize(&self) -> Result<Cow<'_, [u8]>> {
+        if let Some(bytes) = &self.serialized {
+            return Ok(bytes.into());
+        }
         // SAFETY: the executable is ours. The bytes are copied before their owner is freed.
         unsafe {
             let made = self.client.api().call(PJRT_Executable_Serialize {
@@ -79,7 +96,7 @@ impl Loaded {
             })?;
             let bytes = slice(made.serialized_bytes, made.serialized_bytes_size).to_vec();
             made.serialized_executable_deleter.inspect(|free| free(made.serialized_executable));
-            Ok(bytes)
+            Ok(bytes.into())
         }
     }
 
@@ -142,6 +159,15 @@ impl Loaded {
 
 impl Drop for Loaded {
     fn drop(&mut self) {
+        if self.is_deep {
+            let (client, raw, executable) = (self.client.clone(), self.raw, self.executable);
+            let same = Self { client, raw, executable, serialized: None, is_deep: false };
+            let _ = crate::host::offload(move || {
+                drop(same);
+                Ok(())
+            });
+            return;
+        }
         let api = self.client.api();
         // SAFETY: both are ours, and no execution is running.
         unsafe {

@@ -33,6 +33,7 @@ mod signature;
 mod source;
 mod storage;
 mod transfer;
+mod worker;
 
 pub use buffer::Buffer;
 pub use client::Client;
@@ -46,3 +47,4 @@ pub use settings::Settings;
 pub use shape::Shape;
 pub use signature::Signature;
 pub use source::Source;
+pub use worker::serve_host;

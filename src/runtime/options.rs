@@ -173,7 +173,9 @@ impl Options {
 
     /// Whether the host wants the compiler's dumps, which a cached program would not write.
     pub(super) fn dumps(&self) -> bool {
-        !self.debug.is_unset(DUMP_TO)
+        let overrides = self.top.0.get(&OVERRIDES).into_iter().flatten().cloned().collect();
+        let overrides = Fields([(OVERRIDES, overrides)].into()).encode();
+        !self.debug.is_unset(DUMP_TO) || String::from_utf8_lossy(&overrides).contains("xla_dump")
     }
 
     /// Overrides any layout that the program or the host asks for.
@@ -185,6 +187,15 @@ impl Options {
         self.build.0.remove(&RESULT_LAYOUT);
         self
     }
+}
+
+/// Resolved options that send dumps to `folder`, wherever they or `XLA_FLAGS` would.
+pub(super) fn dumping_to(resolved: &[u8], folder: &std::path::Path) -> Vec<u8> {
+    let value = Record::message([(1, Record::delimited(folder.as_os_str().as_encoded_bytes()))]);
+    let mut added = Fields::default();
+    added.set(OVERRIDES, Record::message([(1, Record::delimited(b"xla_dump_to")), (2, value)]));
+    // Of a map's entries with one key, the last counts.
+    [resolved, &added.encode()].concat()
 }
 
 /// The fields of `edited` that differ from `offered`, with zeros for those that are gone.

@@ -56,7 +56,8 @@ impl Executable {
             &self.source,
             &self.options.resolve(self.client(), &self.source)?,
         );
-        let compiled = key.and_then(|key| Some((key.0.into(), self.loaded.serialize().ok()?)));
+        let compiled =
+            key.and_then(|key| Some((key.0.into(), self.loaded.serialize().ok()?.into_owned())));
         let (key, machine_code) = compiled.unwrap_or_default();
         let contents = Contents {
             program: self.source.code().into(),

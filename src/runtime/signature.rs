@@ -23,6 +23,8 @@ pub struct Signature {
     /// A bound on how often any instruction runs, unless a loop's length is unknown.
     pub loop_rounds: Option<u64>,
     pub has_custom_call: bool,
+    /// How deeply its loops, branches and calls nest.
+    pub depth: usize,
     /// The target of a custom call that is given an address in this process.
     pub holds_address: Option<String>,
     /// Whether it passes attributes to a host's handler, which may take one for an address.
@@ -34,6 +36,7 @@ impl Signature {
     pub(super) fn decode(bytes: &[u8]) -> Result<Self> {
         let ModuleWithConfig { module, config } = ModuleWithConfig::decode(bytes)?;
         let module = module.unwrap_or_default();
+        let depth = module.depth();
         let layout = config.and_then(|config| config.entry_computation_layout);
         let Some(program) = layout.or(module.host_program_shape) else {
             bail!(Internal, "the optimized module has no signature");
@@ -71,6 +74,7 @@ impl Signature {
             is_row_major: parameters.iter().chain(results).all(ShapeProto::is_row_major),
             loop_rounds: rounds,
             has_custom_call: calls().next().is_some(),
+            depth,
             may_hold_address: holds_address.is_some()
                 || calls().any(|call| {
                     call.backend_config.contains(&b'=')
@@ -111,6 +115,19 @@ struct Module {
     spmd_parameters_shardings: Vec<ShardingProto>,
 }
 
+impl Module {
+    /// A computation comes after those that it calls.
+    fn depth(&self) -> usize {
+        let mut depths = std::collections::HashMap::new();
+        for Computation { instructions, id } in &self.computations {
+            let called = instructions.iter().flat_map(|caller| &caller.called_computation_ids);
+            let deepest = called.filter_map(|id| depths.get(id)).max().map_or(0, |depth| depth + 1);
+            depths.insert(*id, deepest);
+        }
+        depths.into_values().max().unwrap_or(0)
+    }
+}
+
 #[derive(Message)]
 struct Aliases {
     #[prost(message, repeated, tag = "1")]
@@ -129,6 +146,8 @@ struct Alias {
 struct Computation {
     #[prost(message, repeated, tag = "2")]
     instructions: Vec<Instruction>,
+    #[prost(int64, tag = "5")]
+    id: i64,
 }
 
 #[derive(Message)]
@@ -137,6 +156,8 @@ struct Instruction {
     opcode: String,
     #[prost(string, tag = "28")]
     custom_call_target: String,
+    #[prost(int64, repeated, tag = "38")]
+    called_computation_ids: Vec<i64>,
     #[prost(bytes, tag = "43")]
     backend_config: Vec<u8>,
 }

@@ -33,6 +33,12 @@ impl Source {
         Ok(Self([code, b"\0"].concat()))
     }
 
+    /// For code that another process has taken from a `Source`.
+    pub(super) fn checked(mut code: Vec<u8>) -> Self {
+        code.push(0);
+        Self(code)
+    }
+
     pub fn code(&self) -> &[u8] {
         &self.0[..self.0.len() - 1]
     }

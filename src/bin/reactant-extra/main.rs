@@ -26,6 +26,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    ReactantExtra::host::process::serve_if_asked(ReactantExtra::runtime::serve_host);
     ReactantExtra::host::end_quietly_on_closed_pipe();
     let result = match Command::parse() {
         Command::Install(command) => command.run(),
