@@ -71,6 +71,24 @@ baseline: build header
 	python3 packaging/abi.py include/reactant_extra.h $(RELEASE)/libReactantExtra.so >$(RELEASE)/abi.txt
 	LC_ALL=C sort --unique --output packaging/abi-baseline.txt packaging/abi-baseline.txt $(RELEASE)/abi.txt
 
+# These two need their targets' standard libraries; see docs/platforms.md.
+CROSS := --locked --profile cross $(CROSS_FLAGS)
+ARM := target/aarch64-unknown-linux-gnu/cross
+QEMU := qemu-aarch64 -L /usr/aarch64-linux-gnu
+
+aarch64:
+	CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc \
+	  cargo build $(CROSS) --target aarch64-unknown-linux-gnu
+	$(QEMU) $(ARM)/reactant-extra install cpu
+	aarch64-linux-gnu-gcc -std=c99 -Wall -Wextra -Werror -Iinclude examples/add.c -o $(ARM)/add \
+	  -L$(ARM) -lReactantExtra -Wl,-rpath,'$$ORIGIN'
+	$(QEMU) $(ARM)/add | grep --line-regexp '11 22 33'
+
+# Nothing is linked, so this machine's C++ compiler can stand in for theirs.
+check-platforms:
+	CRATE_CC_NO_DEFAULTS=1 TARGET_CXX=c++ TARGET_AR=ar \
+	  cargo check $(CROSS) --target aarch64-apple-darwin --target x86_64-pc-windows-msvc
+
 $(CBINDGEN):
 	cargo install cbindgen --version 0.29.4 --locked --debug --root $(TOOLS)
 
