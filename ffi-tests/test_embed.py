@@ -20,10 +20,10 @@ def initialize(slot, backend=b"xla"):
 
 
 class Runtime:
-    def __init__(self):
+    def __init__(self, backend=b"xla"):
         self.handle = c.c_void_p()
         self.slot = c.byref(self.handle)
-        initialize(self.slot)
+        initialize(self.slot, backend)
 
     def copy(self, to, source, size, direction):
         lib.reactantXLAMemcpy(self.slot, to, source, size, direction)

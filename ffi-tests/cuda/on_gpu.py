@@ -7,6 +7,8 @@ import pytest
 from gpu import calling, gpu_client
 from library import Failure, download, lib, raw, struct, take_text
 from test_buffer import test_parts, test_round_trip  # noqa: F401
+from test_dlpack import Versioned, aligned, take
+from test_embed import Runtime, unary
 
 X = np.arange(4096, dtype=np.float32)
 CALLBACK = c.CFUNCTYPE(c.c_bool, c.POINTER(c.c_void_p), c.POINTER(c.c_void_p), c.c_int32)
@@ -121,3 +123,23 @@ def test_the_queries_agree(client):
     outputs = [c.c_int32(-1) for _ in range(3)]
     lib.ReactantCudaGetRegsSpillsMaxThreadsFromBinary(ptx, b"idle", *map(c.byref, outputs))
     assert min(output.value for output in outputs) >= 0
+
+
+def test_dlpack(client):
+    buffer = take(client, aligned())
+    tensor = lib.ReactantBufferToDLPackVersioned(buffer)
+    described = Versioned.from_address(tensor)
+    assert (described.device_type, described.device_id) == (2, 0)
+    shared = lib.ReactantBufferFromDLPackVersioned(tensor, client.device)
+    assert lib.UnsafeBufferPointer(shared) == lib.UnsafeBufferPointer(buffer)
+    raw.PjRtBufferFree(buffer)
+    np.testing.assert_array_equal(download(shared), aligned())
+
+
+def test_the_embedded_runtime():
+    runtime = Runtime(b"xla-gpu")
+    pointer = runtime.put([1, 2, 3])
+    runtime.run(unary("3xf32"), pointer)
+    runtime.run(unary("2xf32"), pointer + 4)
+    assert runtime.get(pointer, 3) == [2, 8, 12]
+    raw.reactantXLADeInit(runtime.slot)
