@@ -14,6 +14,7 @@ use crate::pjrt::ElementType;
 pub fn register_builtins() -> Result<()> {
     static DONE: OnceCell<()> = OnceCell::new();
     let register_all = || {
+        super::linalg::register_all()?;
         register("reactant_julia_callback", "cpu", Handler::Native(julia_callback))?;
         register("xla_throw_error", "cpu", Handler::Native(throw_if))?;
         register("xla_always_throw_error", "cpu", Handler::Native(throw))?;

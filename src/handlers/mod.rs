@@ -3,6 +3,7 @@
 mod builtin;
 mod call;
 mod cuda;
+mod linalg;
 mod plain;
 mod registry;
 pub mod sys;

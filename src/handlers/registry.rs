@@ -9,6 +9,7 @@ use std::sync::OnceLock;
 
 use parking_lot::Mutex;
 
+use super::linalg::Lapack;
 use super::sys::*;
 use super::{Call, ReactantHandler, Team, plain};
 use crate::error::{Context, Error, Result, catch_panic};
@@ -23,6 +24,8 @@ use crate::pjrt::sys::{
 pub enum Handler {
     /// One of ours.
     Native(fn(Call) -> Result<()>),
+    /// One of ours that gives way to a host's handler of the same name, such as JAX's own.
+    Lapack(Lapack),
     Ffi(XlaFfiHandler),
     Plain {
         function: ReactantHandler,
@@ -35,7 +38,14 @@ pub enum Handler {
 struct Registration {
     name: String,
     platform: String,
-    handler: Handler,
+    first: Handler,
+    replacement: OnceLock<Handler>,
+}
+
+impl Registration {
+    fn handler(&self) -> Handler {
+        *self.replacement.get().unwrap_or(&self.first)
+    }
 }
 
 /// XLA gives a handler no data of its own, so each registration needs its own entry point.
@@ -65,7 +75,12 @@ pub fn register(name: &str, platform: &str, handler: Handler) -> Result<()> {
     if let Some(earlier) =
         registrations().find(|other| other.name == name && other.platform == platform)
     {
-        if earlier.handler.identity() != handler.identity() {
+        if let (Handler::Lapack(_), Handler::Ffi(_) | Handler::Plain { .. }) =
+            (earlier.first, handler)
+        {
+            earlier.replacement.get_or_init(|| handler);
+        }
+        if earlier.handler().identity() != handler.identity() {
             bail!(
                 AlreadyExists,
                 "another handler is registered as {name:?} for {platform}; choose a new name"
@@ -77,7 +92,12 @@ pub fn register(name: &str, platform: &str, handler: Handler) -> Result<()> {
     let Some(slot) = REGISTRATIONS.get(index) else {
         bail!(ResourceExhausted, "cannot register {name:?}: the limit is {CAPACITY} handlers");
     };
-    let registration = slot.get_or_init(|| Registration { name: name.into(), platform, handler });
+    let registration = slot.get_or_init(|| Registration {
+        name: name.into(),
+        platform,
+        first: handler,
+        replacement: OnceLock::new(),
+    });
     let mut present = plugins.iter().filter(|(_, platform)| *platform == registration.platform);
     present.try_for_each(|&(api, _)| offer(api, index, registration))
 }
@@ -101,7 +121,7 @@ pub fn attach(api: Api, platform: &str) {
 fn offer(
     api: Api,
     index: usize,
-    Registration { name, platform, handler }: &Registration,
+    Registration { name, platform, first, .. }: &Registration,
 ) -> Result<()> {
     let entry_point = ENTRY_POINTS.as_flattened()[index] as *const c_void;
     let for_gpu = |api_version, handler_execute| {
@@ -123,7 +143,7 @@ fn offer(
         platform_name_size: platform.len(),
         ..Default::default()
     };
-    let result = match *handler {
+    let result = match *first {
         Handler::Untyped(address) => for_gpu(0, address as *const c_void),
         // GPU plugins had this extension before the FFI one could take handlers.
         _ if api.extension(EXTENSION_GPU_CUSTOM_CALL).is_some() => for_gpu(1, entry_point),
@@ -157,7 +177,7 @@ pub fn names(platform: &str) -> Vec<String> {
 
 /// Whether the host registered a handler under this name.
 pub fn is_from_host(name: &str) -> bool {
-    registrations().any(|other| other.name == name && !matches!(other.handler, Handler::Native(_)))
+    registrations().any(|other| other.name == name && other.handler().is_from_host())
 }
 
 fn canonical(platform: &str) -> String {
@@ -169,9 +189,14 @@ fn canonical(platform: &str) -> String {
 }
 
 impl Handler {
+    fn is_from_host(self) -> bool {
+        !matches!(self, Self::Native(_) | Self::Lapack(_))
+    }
+
     fn identity(self) -> (usize, usize) {
         match self {
             Self::Native(function) => (function as usize, 0),
+            Self::Lapack(routine) => routine.identity(),
             Self::Ffi(function) => (function as usize, 0),
             Self::Untyped(address) => (address, 0),
             Self::Plain { function, user_data } => (function.map_or(0, |f| f as usize), user_data),
@@ -214,13 +239,14 @@ unsafe fn dispatch(frame: *mut XLA_FFI_CallFrame, index: usize) -> *mut c_void {
         }
         Call(&*frame)
     };
-    let Some(Registration { name, platform, handler }) = REGISTRATIONS[index].get() else {
+    let Some(registration @ Registration { name, platform, .. }) = REGISTRATIONS[index].get()
+    else {
         return call.fail(&error!(Internal, "the plugin called a handler that it was never given"));
     };
     let run = || {
         let doing = || format!("the handler {name:?}");
         let _span = crate::span!("callback", handler = name);
-        match *handler {
+        match registration.handler() {
             Handler::Ffi(function) => {
                 // SAFETY: the host registered this function as an XLA FFI handler.
                 callback::enter(|| barrier::catch(|| unsafe { function(frame) })).context(doing)
@@ -228,6 +254,7 @@ unsafe fn dispatch(frame: *mut XLA_FFI_CallFrame, index: usize) -> *mut c_void {
             _ if call.0.stage != STAGE_EXECUTE => Ok(null_mut()),
             Handler::Untyped(_) => unreachable!("it has no entry point"),
             Handler::Native(function) => function(call).map(|()| null_mut()),
+            Handler::Lapack(routine) => routine.run(call).context(|| name).map(|()| null_mut()),
             Handler::Plain { function, user_data } => {
                 let run = || plain::run(function, user_data, call, platform == "cpu");
                 callback::enter(run).context(doing).map(|()| null_mut())

@@ -7,6 +7,7 @@ pub mod chore;
 pub mod collector;
 pub mod copy;
 pub mod cuda;
+pub mod float;
 pub mod folders;
 pub mod fork;
 pub mod julia;

@@ -1,0 +1,110 @@
+//! Gaussian elimination with partial pivoting.
+
+use faer::linalg::matmul::matmul;
+use faer::reborrow::{Reborrow, ReborrowMut};
+use faer::{Accum, MatMut, Par};
+
+use crate::matrix::{Scalar, column_mut, subtract, vectorized};
+use crate::triangular::trsm;
+
+/// Up to this many columns, plain loops beat matrix products.
+const PANEL: usize = 16;
+
+/// Returns the position, from 1, of the first pivot that is zero, or else 0.
+pub fn getrf<T: Scalar>(mut a: MatMut<T>, pivots: &mut [i32]) -> i32 {
+    factor(a.rb_mut(), pivots);
+    pivots.iter_mut().for_each(|row| *row += 1);
+    (0..pivots.len()).position(|j| a[(j, j)] == T::ZERO).map_or(0, |j| j as i32 + 1)
+}
+
+fn factor<T: Scalar>(a: MatMut<T>, pivots: &mut [i32]) {
+    if pivots.is_empty() || a.ncols() <= PANEL {
+        return vectorized(
+            #[inline(always)]
+            || factor_panel(a, pivots),
+        );
+    }
+    let half = (a.ncols() / 2).next_multiple_of(PANEL / 2).min(pivots.len());
+    let (first, rest) = pivots.split_at_mut(half);
+    let (mut left, mut right) = a.split_at_col_mut(half);
+    factor(left.rb_mut(), first);
+    swap_rows(right.rb_mut(), first);
+    let (corner, below) = left.split_at_row_mut(half);
+    let (mut beside, mut remainder) = right.split_at_row_mut(half);
+    trsm(corner.rb(), beside.rb_mut(), true, false, true);
+    matmul(remainder.rb_mut(), Accum::Add, below.rb(), beside.rb(), -T::ONE, Par::Seq);
+    factor(remainder, rest);
+    swap_rows(below, rest);
+    rest.iter_mut().for_each(|row| *row += half as i32);
+}
+
+#[inline(always)]
+fn factor_panel<T: Scalar>(mut a: MatMut<T>, pivots: &mut [i32]) {
+    for (j, pivot) in pivots.iter_mut().enumerate() {
+        let (mut row, mut largest) = (j, 0.0);
+        for (i, value) in column_mut(a.rb_mut(), j).iter().enumerate().skip(j) {
+            if value.size() > largest {
+                (row, largest) = (i, value.size());
+            }
+        }
+        *pivot = row as i32;
+        for k in 0..a.ncols() {
+            column_mut(a.rb_mut(), k).swap(j, row);
+        }
+        let (left, mut right) = a.rb_mut().split_at_col_mut(j + 1);
+        let (head, multipliers) = column_mut(left, j).split_at_mut(j + 1);
+        if head[j] != T::ZERO {
+            let inverse = head[j].reciprocal();
+            multipliers.iter_mut().for_each(|value| *value = *value * inverse);
+        }
+        for k in 0..right.ncols() {
+            let (head, tail) = column_mut(right.rb_mut(), k).split_at_mut(j + 1);
+            subtract(tail, head[j], multipliers);
+        }
+    }
+}
+
+fn swap_rows<T>(mut a: MatMut<T>, pivots: &[i32]) {
+    for j in 0..a.ncols() {
+        let column = column_mut(a.rb_mut(), j);
+        pivots.iter().enumerate().for_each(|(i, &row)| column.swap(i, row as usize));
+    }
+}
+
+/// Solves a tridiagonal system whose row `i` is `below[i], diagonal[i], above[i]`. Returns as `getrf`.
+pub fn gtsv<T: Scalar>(
+    below: &mut [T],
+    diagonal: &mut [T],
+    above: &mut [T],
+    mut b: MatMut<T>,
+) -> i32 {
+    let n = diagonal.len();
+    // Once a row is done, its slot in `below` takes the entry that a swap puts two right of the diagonal.
+    let beyond = below;
+    for i in 0..n {
+        beyond[i] = T::ZERO;
+        if i + 1 < n {
+            let mut row = [diagonal[i], above[i], T::ZERO];
+            let mut next = [beyond[i + 1], diagonal[i + 1], above[i + 1]];
+            if next[0].size() > row[0].size() {
+                (row, next) = (next, row);
+                (0..b.ncols()).for_each(|j| column_mut(b.rb_mut(), j).swap(i, i + 1));
+            }
+            let factor = next[0] * row[0].reciprocal();
+            [diagonal[i], above[i], beyond[i]] = row;
+            [diagonal[i + 1], above[i + 1]] = [1, 2].map(|k| next[k] - factor * row[k]);
+            (0..b.ncols()).for_each(|j| b[(i + 1, j)] = b[(i + 1, j)] - factor * b[(i, j)]);
+        }
+        if diagonal[i] == T::ZERO {
+            return i as i32 + 1;
+        }
+    }
+    for j in 0..b.ncols() {
+        let x = column_mut(b.rb_mut(), j);
+        for i in (0..n).rev() {
+            let known = [above[i], beyond[i]].into_iter().zip(&x[i + 1..]);
+            x[i] = known.fold(x[i], |rest, (a, &x)| rest - a * x) * diagonal[i].reciprocal();
+        }
+    }
+    0
+}
