@@ -1,4 +1,4 @@
-//! Upstream's functions that need parts of XLA which no plugin offers through a C interface.
+//! How a function refuses, and those that need parts of XLA which no plugin offers.
 
 use std::ffi::{c_char, c_int, c_void};
 
@@ -12,7 +12,7 @@ const GPU_MODEL: &str = "XLA's GPU performance model is C++ code that no plugin 
 const PROXY: &str = "IFRT's proxy is C++ code that no plugin exports. \
     Run this library on the machine that has the devices";
 
-fn refuse<R: Copy + Default>(name: &str, reason: &str) -> R {
+pub fn refuse<R: Copy + Default>(name: &str, reason: &str) -> R {
     guard(|| bail!(Unimplemented, "{name} is not available: {reason}"))
 }
 

@@ -4,20 +4,12 @@ use std::ffi::{c_char, c_int, c_void};
 
 use crate::abi::boundary::guard;
 use crate::abi::convert::malloc_copy;
+use crate::abi::refused::refuse;
 use crate::compiler::NO_KERNELS;
 use crate::compiler::mlir::*;
-use crate::error::Result;
 
-fn refuse_import() -> Result<MlirModule> {
-    bail!(Unimplemented, "cannot import LLVM IR: {NO_KERNELS}")
-}
-
-fn refuse_export<T>() -> Result<T> {
-    bail!(
-        Unimplemented,
-        "this library cannot compile to LLVM IR: XLA's LLVM is inside the plugin. To see its output, set XLA_FLAGS=--xla_dump_to=FOLDER"
-    )
-}
+const NO_EXPORT: &str = "this library cannot compile to LLVM IR, as XLA's LLVM is inside the \
+    plugin. To see its output, set XLA_FLAGS=--xla_dump_to=FOLDER";
 
 /// The target that this library was built for, as LLVM names it. Free it with `free`.
 #[unsafe(no_mangle)]
@@ -44,7 +36,7 @@ pub unsafe extern "C-unwind" fn ConvertLLVMToMLIR(
     _module: *mut c_void,
     _context: MlirContext,
 ) -> MlirModule {
-    guard(refuse_import)
+    refuse("ConvertLLVMToMLIR", NO_KERNELS)
 }
 
 /// Always fails: the MLIR provider cannot import LLVM IR.
@@ -53,7 +45,7 @@ pub unsafe extern "C-unwind" fn ConvertLLVMStrToMLIR(
     _text: *const c_char,
     _context: MlirContext,
 ) -> MlirModule {
-    guard(refuse_import)
+    refuse("ConvertLLVMStrToMLIR", NO_KERNELS)
 }
 
 /// Always fails: the MLIR provider cannot import LLVM IR.
@@ -63,7 +55,7 @@ pub unsafe extern "C-unwind" fn ConvertLLVMBCToMLIR(
     _size: usize,
     _context: MlirContext,
 ) -> MlirModule {
-    guard(refuse_import)
+    refuse("ConvertLLVMBCToMLIR", NO_KERNELS)
 }
 
 /// Fails, since LLVM is inside the plugin, for any option but `--nvptx-fma-level=1`. Reactant.jl gives
@@ -98,7 +90,7 @@ pub unsafe extern "C-unwind" fn ReactantCompileMhloToLLVM(
     _xla_runtime: u8,
     _pipeline: *const c_char,
 ) -> *mut c_void {
-    guard(refuse_export)
+    refuse("ReactantCompileMhloToLLVM", NO_EXPORT)
 }
 
 /// Does nothing, as `ReactantCompileMhloToLLVM` returns only NULL.
@@ -133,5 +125,5 @@ pub unsafe extern "C-unwind" fn ReactantCreateLLVMMod(
     _offset: *mut usize,
     _scratch_size: *mut usize,
 ) {
-    guard(refuse_export)
+    refuse("ReactantCreateLLVMMod", NO_EXPORT)
 }

@@ -2,16 +2,11 @@
 
 use std::ffi::c_void;
 
-use crate::abi::boundary::guard;
+use crate::abi::refused::refuse;
 use crate::compiler::mlir::*;
-use crate::error::Result;
 
-fn refuse<T>() -> Result<T> {
-    bail!(
-        Unimplemented,
-        "this library has no MLIR execution engine: compile the module with ClientCompileWithProto"
-    )
-}
+const REASON: &str =
+    "this library has no MLIR execution engine. Compile the module with ClientCompileWithProto";
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn mlirExecutionEngineCreate(
@@ -22,7 +17,7 @@ pub unsafe extern "C-unwind" fn mlirExecutionEngineCreate(
     _dump: bool,
     _pic: bool,
 ) -> MlirExecutionEngine {
-    guard(refuse)
+    refuse("mlirExecutionEngineCreate", REASON)
 }
 
 #[unsafe(no_mangle)]
@@ -33,7 +28,7 @@ pub unsafe extern "C-unwind" fn mlirExecutionEngineDumpToObjectFile(
     _engine: MlirExecutionEngine,
     _name: MlirStringRef,
 ) {
-    guard(refuse)
+    refuse("mlirExecutionEngineDumpToObjectFile", REASON)
 }
 
 #[unsafe(no_mangle)]
@@ -42,7 +37,7 @@ pub unsafe extern "C-unwind" fn mlirExecutionEngineInvokePacked(
     _name: MlirStringRef,
     _arguments: *mut *mut c_void,
 ) -> MlirLogicalResult {
-    guard(refuse)
+    refuse("mlirExecutionEngineInvokePacked", REASON)
 }
 
 #[unsafe(no_mangle)]
@@ -50,7 +45,7 @@ pub unsafe extern "C-unwind" fn mlirExecutionEngineLookup(
     _engine: MlirExecutionEngine,
     _name: MlirStringRef,
 ) -> *mut c_void {
-    guard(refuse)
+    refuse("mlirExecutionEngineLookup", REASON)
 }
 
 #[unsafe(no_mangle)]
@@ -58,7 +53,7 @@ pub unsafe extern "C-unwind" fn mlirExecutionEngineLookupPacked(
     _engine: MlirExecutionEngine,
     _name: MlirStringRef,
 ) -> *mut c_void {
-    guard(refuse)
+    refuse("mlirExecutionEngineLookupPacked", REASON)
 }
 
 #[unsafe(no_mangle)]
@@ -67,5 +62,5 @@ pub unsafe extern "C-unwind" fn mlirExecutionEngineRegisterSymbol(
     _name: MlirStringRef,
     _symbol: *mut c_void,
 ) {
-    guard(refuse)
+    refuse("mlirExecutionEngineRegisterSymbol", REASON)
 }
