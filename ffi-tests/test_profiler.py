@@ -220,7 +220,7 @@ def steps(client, tmp_path_factory):
     return folder
 
 
-def test_xprof_shows_the_events(steps):
+def test_xprof_shows_the_events(steps, capfd):
     lib.InitializeXProfStubs(b"127.0.0.1:1")
     lib.StartGrpcServer(1)
     view = json.loads(
@@ -231,6 +231,7 @@ def test_xprof_shows_the_events(steps):
     assert b"graph_viewer" in xprof([xspace(steps)], "tool_names")
     hlo = xprof([xspace(steps)], "graph_viewer", module_name="nap(1)", type="long_txt")
     assert b"reactant_julia_callback" in hlo
+    assert capfd.readouterr() == ("", "")
 
 
 def test_xprof_finds_the_step_times(steps):
@@ -245,7 +246,7 @@ def test_xprof_errors(steps, tmp_path, monkeypatch):
     for message, files, tool in [
         ("no_such_tool", [xspace(steps)], "no_such_tool"),
         ("cannot read .*missing", [tmp_path / "missing"], "overview_page"),
-        ("cannot make .overview_page.", [tmp_path / "bad.xplane.pb"], "overview_page"),
+        ("cannot make .*bad.xplane.pb", [tmp_path / "bad.xplane.pb"], "overview_page"),
         ("no profile", [], "overview_page"),
     ]:
         with pytest.raises(ValueError, match=message):

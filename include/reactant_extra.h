@@ -1478,6 +1478,7 @@ void StartGrpcServer(int _port);
 
 // Runs one of xprof's tools, such as `overview_page` or `trace_viewer`, on XSpace files. It needs
 // `reactant-extra install xprof`. Returns a status. Free `*result_data` and `*error` with `free`.
+// Despite its name, `*is_binary` says that the tool succeeded, as upstream's does.
 int XSpaceToToolsData(const char *const *xspace_paths,
                       int64_t num_paths,
                       const char *tool_name,
@@ -1663,6 +1664,10 @@ bool op_sharding_has_last_tile_dims(struct OpSharding *op_sharding);
 // The library's version, as "major.minor.patch". Releases with the same major version only add to
 // the ABI. The text is never freed, and the last error stays as it is.
 const char *ReactantVersion(void);
+
+extern void *dlopen(const char *path, int flags);
+
+extern int on_exit(void (*handler)(int, void*), void *data);
 
 extern void *__tls_get_addr(const struct ThreadVariable *index);
 

@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::host::trace::{self, Span};
 use crate::pjrt::Value;
 use crate::plugin::Plugin;
-use crate::runtime::profile::{self, Server, Session};
+use crate::runtime::profile::{self, Server, Session, tools};
 
 /// A profile.
 pub struct ProfilerSession;
@@ -107,6 +107,7 @@ pub extern "C-unwind" fn StartGrpcServer(_port: c_int) {
 
 /// Runs one of xprof's tools, such as `overview_page` or `trace_viewer`, on XSpace files. It needs
 /// `reactant-extra install xprof`. Returns a status. Free `*result_data` and `*error` with `free`.
+/// Despite its name, `*is_binary` says that the tool succeeded, as upstream's does.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn XSpaceToToolsData(
     xspace_paths: *const *const c_char,
@@ -132,15 +133,14 @@ pub unsafe extern "C-unwind" fn XSpaceToToolsData(
         let flag = output(is_binary, "is_binary")?;
         (*data, *size, *flag) = Default::default();
         let paths = slice(xspace_paths, count(num_paths, "num_paths")?, "xspace_paths")?;
-        let paths = paths.iter().map(|&file| path(file, "a path")).collect::<Result<_>>()?;
+        let paths = paths.iter().map(|&file| path(file, "a path")).collect::<Result<Vec<_>>>()?;
         let options = [
             pairs(bool_keys, bool_values, bool_count, |&value| Ok(Value::Bool(value)))?,
             pairs(int_keys, int_values, int_count, |&value| Ok(Value::Integer(value.into())))?,
             pairs(str_keys, str_values, str_count, |&value| string(value).map(Value::Text))?,
         ];
-        let (bytes, success) =
-            profile::convert(paths, text(tool_name, "tool_name")?.into(), options.concat())?;
-        (*data, *size, *flag) = (malloc_copy(&bytes)?, bytes.len() as i64, success);
+        let bytes = tools::convert(&paths, &text(tool_name, "tool_name")?, &options.concat())?;
+        (*data, *size, *flag) = (malloc_copy(&bytes)?, bytes.len() as i64, true);
         Ok(())
     };
     unsafe {

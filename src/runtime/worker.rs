@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use prost::Message;
 
 use super::loaded::Loaded;
+use super::profile::tools;
 use super::{Client, Source, options};
 use crate::error::{Code, Error, Result};
 use crate::handlers::{self, Handler};
@@ -172,6 +173,7 @@ fn ask(child: Child, plugin: &'static Plugin, source: &Source, options: &[u8]) -
 pub fn serve_host(channel: &Channel) {
     match channel.receive() {
         Ok(role) if role == trial::ROLE.as_bytes() => trial::serve(channel),
+        Ok(role) if role == tools::ROLE.as_bytes() => tools::serve(channel),
         Ok(role) if role == ROLE.as_bytes() => {
             let mut client = None;
             let Err(error) = (0..).try_for_each(|_: u64| serve_one(channel, &mut client)) else {

@@ -4,7 +4,7 @@ mod assemble;
 mod chrome;
 mod execution;
 mod server;
-mod tools;
+pub mod tools;
 mod xspace;
 
 use std::collections::BTreeMap;
@@ -20,7 +20,6 @@ use self::assemble::{Origin, assemble};
 pub(super) use self::execution::ExecutionSpan;
 use self::execution::PROGRAMS;
 pub use self::server::Server;
-pub use self::tools::convert;
 use self::xspace::XSpace;
 use crate::error::{Context, Result};
 use crate::host::folders::write_atomically;
