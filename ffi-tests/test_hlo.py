@@ -7,7 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from harness import isolated, run
-from library import COMMAND, Client, Failure, lib, pointers, raw, struct, take_text
+from library import COMMAND, Client, Failure, int64s, lib, pointers, raw, struct, take_text
+from mlir_host import Mlir
 
 FULL, SHORT, CANONICAL, FINGERPRINT, MODULE_FINGERPRINT = range(5)
 
@@ -32,6 +33,7 @@ PROGRAMS = {
         ones(2, 3, 16, 16),
         ones(8, 3, 3, 3),
     ),
+    "norms": (lambda x: jnp.sqrt((x * x).sum(1)), ones(100, 16)),
     "attention": (attention, ones(16, 8), ones(16, 8), ones(16, 8)),
     "gradient": (jax.grad(loss, (0, 1)), ones(8, 16), ones(16, 4), ones(4, 8)),
 }
@@ -120,7 +122,8 @@ def test_cost_matches_jax(client, name):
     lowered = lower(name)
     expected = lowered.compile().cost_analysis()
     found = cost(client, module_of(client.compile(lowered.as_text())))
-    assert found.flops == expected["flops"] > 0
+    # jaxlib's newer XLA takes the reciprocals of the softmax's 16 sums, and then multiplies.
+    assert found.flops + (16 if name == "attention" else 0) == expected["flops"] > 0
     assert found.transcendentals == expected.get("transcendentals", 0)
 
 
@@ -211,6 +214,44 @@ def test_misuse_is_an_error(client):
     ]:  # fmt: skip
         with pytest.raises(Failure, match=message):
             call(*arguments)
+
+
+def convert(program):
+    mlir = Mlir()
+    return lib.convertMlirModuleToHloModule(struct("MlirModule")(mlir.parse(program)))
+
+
+def test_a_module_before_optimization(client):
+    module = convert(ROW_SUMS)
+    for style in (FULL, SHORT):
+        assert opcodes(module, style) == {"parameter", "constant", "sine", "reduce", "add"}
+    assert cost(client, module).transcendentals == 12
+
+
+def test_converting_needs_no_kernels():
+    program = ROW_SUMS.replace(
+        "stablehlo.sine %x : ", "stablehlo.custom_call @only_on_a_gpu(%x) : (tensor<4x3xf32>) -> "
+    )
+    assert 'custom_call_target="only_on_a_gpu"' in text(convert(program))
+    with pytest.raises(Failure, match=r"cannot convert the module to HLO.*main"):
+        convert(ROW_SUMS.replace("@main", "@other"))
+
+
+@isolated(XLA_FLAGS="--xla_force_host_platform_device_count=2")
+def test_a_sharded_program_shows_one_devices_part():
+    client, mesh = Client(), jax.sharding.Mesh(jax.devices(), ["rows"])
+    rows = jax.NamedSharding(mesh, jax.P("rows"))
+    lowered = jax.jit(lambda x: (x * x).sum(), in_shardings=rows).lower(ones(64))
+    compiled = lowered.compile()
+    executable = lib.ClientCompile(
+        client.handle, struct("MlirModule")(Mlir().parse(lowered.as_text())), -1, int64s([0, 1]),
+        2, b"", True, 1, 2, True, False, b"", False, b"", 0, False,
+    )  # fmt: skip
+    module = module_of(executable)
+    assert "f32[32]" in text(module)
+    assert "all-reduce" in opcodes(module) & opcodes(module, SHORT)
+    assert cost(client, module).flops == compiled.cost_analysis()["flops"]
+    assert "f32[64]" in text(convert(lowered.as_text()))
 
 
 def test_parsing(client):
