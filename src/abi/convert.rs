@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::error::Result;
+pub use crate::host::copy::malloc_copy;
 use crate::pjrt::ElementType;
 use crate::runtime::Shape;
 
@@ -81,20 +82,6 @@ pub unsafe fn dims<'a>(rank: usize, dims: *const i64) -> Result<&'a [i64]> {
         );
     }
     unsafe { slice(dims, rank, "the shape") }
-}
-
-/// A copy, with a NUL after it, that the host frees with `free`.
-pub fn malloc_copy(bytes: impl AsRef<[u8]>) -> Result<*mut c_char> {
-    let bytes = bytes.as_ref();
-    let copy = unsafe { libc::malloc(bytes.len() + 1) }.cast::<u8>();
-    if copy.is_null() {
-        bail!(ResourceExhausted, "the host is out of memory for {} bytes", bytes.len());
-    }
-    unsafe {
-        copy.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
-        copy.add(bytes.len()).write(0);
-    }
-    Ok(copy.cast())
 }
 
 /// Fills a host's array, which has room for all of `items`.

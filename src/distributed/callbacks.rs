@@ -5,7 +5,8 @@ use std::ptr::null_mut;
 use std::time::Duration;
 
 use super::Agent;
-use crate::error::{Result, catch_panic};
+use crate::error::catch_panic;
+use crate::host::copy::malloc_copy;
 use crate::pjrt::slice;
 use crate::pjrt::sys::*;
 
@@ -41,7 +42,8 @@ macro_rules! serve {
 
 macro_rules! give {
     ($args:ident, $value:expr) => {{
-        ((*$args).value, (*$args).value_size) = malloc_copy(&$value)?;
+        let value = $value;
+        ((*$args).value, (*$args).value_size) = (malloc_copy(&value)?, value.len());
         (*$args).value_deleter_callback = Some(free);
         Ok(())
     }};
@@ -64,19 +66,6 @@ unsafe extern "C" fn try_get(args: *mut PJRT_KeyValueTryGetCallback_Args) -> Raw
 unsafe extern "C" fn put(args: *mut PJRT_KeyValuePutCallback_Args) -> Raw {
     // SAFETY: as in `get`.
     unsafe { serve!(args, |agent, key| agent.put(key, slice((*args).value, (*args).value_size))) }
-}
-
-/// The plugin frees a value by its address alone.
-fn malloc_copy(value: &[u8]) -> Result<(*mut c_char, usize)> {
-    // SAFETY: the block is checked, and has room for the value.
-    unsafe {
-        let copy = libc::malloc(value.len().max(1)).cast::<u8>();
-        if copy.is_null() {
-            bail!(ResourceExhausted, "the host is out of memory for {} bytes", value.len());
-        }
-        copy.copy_from_nonoverlapping(value.as_ptr(), value.len());
-        Ok((copy.cast(), value.len()))
-    }
 }
 
 unsafe extern "C" fn free(value: *mut c_char) {
