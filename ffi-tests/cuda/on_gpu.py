@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 from gpu import calling, gpu_client
 from library import Failure, download, lib, raw, struct, take_text
+from mlir_host import Mlir
 from test_buffer import test_parts, test_round_trip  # noqa: F401
+from test_compiler import LOWERING, lower_and_run, matrices, one_operation, tensor
 from test_dlpack import Versioned, aligned, take
 from test_embed import Runtime, unary
 
@@ -109,6 +111,19 @@ def test_a_write_is_in_place_and_follows_programs_and_copies(client):
     lib.CopyToBuffer(client.handle, buffer, nine.ctypes.data, 4 * (size - 1), 4, None)
     assert [list(download(b)[-2:]) for b in (buffer, doubled, copy)] == [[1, 9], [2, 2], [1, 1]]
     assert lib.UnsafeBufferPointer(buffer) == place != lib.UnsafeBufferPointer(copy)
+
+
+@pytest.mark.parametrize("element", ["f32", "complex<f64>"])
+def test_a_factorization_that_reactant_lowers_for_cuda(client, element):
+    a, ty = matrices((2, 4, 4), element), tensor((2, 4, 4), element)
+    results = [ty, "tensor<2x4xi32>", "tensor<2x4xi32>", "tensor<2xi32>"]
+    text, pipeline = (
+        one_operation("enzymexla.linalg.lu", ty, results),
+        LOWERING.replace("cpu", "cuda"),
+    )
+    factors, _, order, _ = lower_and_run(Mlir(), client, text, a, pipeline=pipeline)
+    product = (np.tril(factors, -1) + np.eye(4)) @ np.triu(factors)
+    np.testing.assert_allclose(product, np.take_along_axis(a, order[..., None] - 1, 1), atol=1e-5)
 
 
 def test_the_queries_agree(client):

@@ -142,7 +142,7 @@ static PJRT_Error *attributes(PJRT_Plugin_Attributes_Args *args) {
 
 #define STREAM ((void *)8)
 enum { MOST = 8 };
-static XLA_FFI_Handler *handlers[MOST];
+static XLA_FFI_Handler *handlers[MOST * MOST];
 
 static XLA_FFI_Error *stream_get(XLA_FFI_Stream_Get_Args *args) { return args->stream = STREAM, NULL; }
 
@@ -155,7 +155,10 @@ static XLA_FFI_Error *call_handler(XLA_FFI_Handler *handler, XLA_FFI_CallFrame *
   early.api = &api, early.args.args = list;
   for (int i = 0; i < frame->args.size; i++) {
     const XLA_FFI_Buffer *ready = frame->args.args[i];
-    size_t size = ready->dtype == XLA_FFI_DataType_PRED ? 1 : sizeof(float);
+    static const size_t sizes[] = {[XLA_FFI_DataType_PRED] = 1, [XLA_FFI_DataType_S32] = 4,
+                                   [XLA_FFI_DataType_F32] = 4,  [XLA_FFI_DataType_F64] = 8,
+                                   [XLA_FFI_DataType_C64] = 8,  [XLA_FFI_DataType_C128] = 16};
+    size_t size = sizes[ready->dtype];
     for (int axis = 0; axis < ready->rank; axis++) size *= ready->dims[axis];
     operands[i] = *ready, list[i] = &operands[i];
     operands[i].data = memset(malloc(size), 0xEE, size);
@@ -167,8 +170,13 @@ static XLA_FFI_Error *call_handler(XLA_FFI_Handler *handler, XLA_FFI_CallFrame *
   return error;
 }
 
-#define ENTRY(n) static XLA_FFI_Error *entry##n(XLA_FFI_CallFrame *frame) { return call_handler(handlers[n], frame); }
-ENTRY(0) ENTRY(1) ENTRY(2) ENTRY(3) ENTRY(4) ENTRY(5) ENTRY(6) ENTRY(7)
+// An entry point for each handler, named by its number in octal.
+#define ROW(f, n) f(n##0) f(n##1) f(n##2) f(n##3) f(n##4) f(n##5) f(n##6) f(n##7)
+#define EACH(f) ROW(f, 00) ROW(f, 01) ROW(f, 02) ROW(f, 03) ROW(f, 04) ROW(f, 05) ROW(f, 06) ROW(f, 07)
+#define NAME(n) entry##n,
+#define ENTRY(n) \
+  static XLA_FFI_Error *entry##n(XLA_FFI_CallFrame *frame) { return call_handler(handlers[n], frame); }
+EACH(ENTRY)
 
 // No wheel ships the headers of these two extensions.
 typedef struct {
@@ -190,10 +198,10 @@ typedef struct {
 typedef struct { PJRT_Extension_Base base; void *others[2]; PJRT_Error *(*add)(FfiArgs *); } FfiExtension;
 
 static PJRT_Error *register_custom_call(GpuArgs *args) {
-  static XLA_FFI_Handler *const entries[MOST] = {entry0, entry1, entry2, entry3, entry4, entry5, entry6, entry7};
+  static XLA_FFI_Handler *const entries[] = {EACH(NAME)};
   static int count;
   if (args->api_version == 0) return RECORD("%.*s=untyped %p\n", (int)args->name_size, args->name, args->execute), NULL;
-  if (count == MOST) abort();
+  if (count == MOST * MOST) abort();
   const PJRT_Extension_Base *ffi = cpu->extension_start;
   while (ffi->type != PJRT_Extension_Type_FFI) ffi = ffi->next;
   handlers[count] = args->execute;

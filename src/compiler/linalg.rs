@@ -1,8 +1,8 @@
-//! Lowers Enzyme's linear algebra for the CPU.
+//! Lowers Enzyme's linear algebra for the CPU and for CUDA.
 //!
-//! Enzyme's own lowering calls LAPACK through `lower-jit`, which we cannot run. So LU, QR and
-//! SVD become calls of our FFI handlers, and the rest takes Enzyme's lowering for TPUs, which is
-//! plain StableHLO.
+//! Enzyme's own lowering calls LAPACK through `lower-jit`, which we cannot run, or cuSOLVER, which
+//! the CUDA plugin lacks. So LU, QR and SVD become calls of our FFI handlers, and the rest takes
+//! Enzyme's lowering for TPUs, which is plain StableHLO.
 
 use super::mlir::*;
 use super::pipeline::Pass;
@@ -24,10 +24,11 @@ fn writer(operation: &str) -> Option<Writer> {
     })
 }
 
-pub fn lowers_for_cpu(Pass { name, options, .. }: &Pass) -> bool {
+pub fn needs_our_lowering(Pass { name, options, .. }: &Pass) -> bool {
     // The CPU is these passes' default.
     LOWERINGS.contains(&name.as_str())
-        && (!options.contains("backend=") || options.contains("backend=cpu"))
+        && (!options.contains("backend=")
+            || ["backend=cpu", "backend=cuda"].iter().any(|backend| options.contains(backend)))
 }
 
 fn factorizations(module: MlirOperation) -> impl Iterator<Item = (MlirOperation, Writer)> {

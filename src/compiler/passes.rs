@@ -99,7 +99,7 @@ pub fn run(steps: Vec<Step>, module: MlirOperation) -> Result<()> {
                 }
                 Native::parse(module.context(), &pass.to_string())?.run(module, &pass.name)?;
             }
-            Runner::Worker if linalg::lowers_for_cpu(&pass) => {
+            Runner::Worker if linalg::needs_our_lowering(&pass) => {
                 if linalg::has_factorizations(module) {
                     run_in_worker(&mut batch, module)?;
                     linalg::lower_factorizations(module)?;

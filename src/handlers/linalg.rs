@@ -148,7 +148,9 @@ pub fn register_all() -> Result<()> {
         for family in &FAMILIES {
             let name =
                 format!("lapack_{prefix}{}_ffi", family.names[usize::from(is_complex(element))]);
-            register(&name, "cpu", Handler::Lapack(Lapack { family, element }))?;
+            for platform in ["cpu", "cuda"] {
+                register(&name, platform, Handler::Lapack(Lapack { family, element }))?;
+            }
         }
     }
     Ok(())

@@ -254,7 +254,12 @@ unsafe fn dispatch(frame: *mut XLA_FFI_CallFrame, index: usize) -> *mut c_void {
             _ if call.0.stage != STAGE_EXECUTE => Ok(null_mut()),
             Handler::Untyped(_) => unreachable!("it has no entry point"),
             Handler::Native(function) => function(call).map(|()| null_mut()),
-            Handler::Lapack(routine) => routine.run(call).context(|| name).map(|()| null_mut()),
+            Handler::Lapack(routine) => {
+                let run = |call: Call| routine.run(call);
+                let outcome =
+                    if platform == "cpu" { run(call) } else { super::cuda::on_host(call, run) };
+                outcome.context(|| name).map(|()| null_mut())
+            }
             Handler::Plain { function, user_data } => {
                 let run = || plain::run(function, user_data, call, platform == "cpu");
                 callback::enter(run).context(doing).map(|()| null_mut())

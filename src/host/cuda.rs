@@ -194,9 +194,7 @@ impl Gpu {
     pub unsafe fn write(self, to: *mut u8, from: &[u8]) -> Result<()> {
         // XLA's streams do not wait for the default one, nor it for them.
         // SAFETY: passed on to the caller.
-        self.within(|| unsafe {
-            Stream { driver: self.driver, raw: null_mut() }.copy(to, from.as_ptr(), from.len())
-        })
+        self.within(|| unsafe { copy(self.driver, null_mut(), to, from.as_ptr(), from.len()) })
     }
 
     /// Runs `work` in its primary context, which XLA uses too.
@@ -223,6 +221,23 @@ unsafe fn within<T>(
         let result = work();
         let popped = output(|context| driver.cuCtxPopCurrent_v2(context));
         result.and_then(|value| popped.map(|_| value))
+    }
+}
+
+/// Returns when the copy is made.
+unsafe fn copy(
+    driver: &Driver,
+    stream: Handle,
+    to: *mut u8,
+    from: *const u8,
+    size: usize,
+) -> Result<()> {
+    // SAFETY: the caller passes valid memory and a stream of the current context.
+    unsafe {
+        if size > 0 {
+            driver.cuMemcpyAsync(to, from, size, stream)?;
+        }
+        driver.cuStreamSynchronize(stream)
     }
 }
 
@@ -267,13 +282,13 @@ impl Stream {
         Ok(Self { driver: Driver::load()?, raw })
     }
 
-    /// Reads a byte of the GPU's memory, after the work that is queued.
+    /// Copies between any two of the host's and the GPU's memory, after the work that is queued.
     ///
     /// # Safety
-    /// `from` is readable on the stream's GPU.
-    pub unsafe fn read_byte(&self, from: *const u8) -> Result<u8> {
+    /// `from` has `size` bytes, and `to` has room for them.
+    pub unsafe fn copy(&self, to: *mut u8, from: *const u8, size: usize) -> Result<()> {
         // SAFETY: passed on to the caller.
-        self.within(|| output(|byte| unsafe { self.copy(byte, from, 1) }))
+        self.within(|| unsafe { copy(self.driver, self.raw, to, from, size) })
     }
 
     /// Runs `work` after what is queued, and waits for all that it starts on any stream of the GPU.
@@ -285,14 +300,6 @@ impl Stream {
         // SAFETY: it takes no arguments.
         let finished = self.within(|| unsafe { self.driver.cuCtxSynchronize() });
         result.and_then(|value| finished.map(|()| value))
-    }
-
-    unsafe fn copy(&self, to: *mut u8, from: *const u8, size: usize) -> Result<()> {
-        // SAFETY: the caller passes valid memory, which the copy is done with when this returns.
-        unsafe {
-            self.driver.cuMemcpyAsync(to, from, size, self.raw)?;
-            self.driver.cuStreamSynchronize(self.raw)
-        }
     }
 
     fn within<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
