@@ -3,9 +3,11 @@
 import signal
 import socket
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from gpu import Failed, Process, build_stand_ins
+from harness import build, run
 from library import Failure, lib, raw
 
 # Short, but long enough for a process on a busy machine to be heard.
@@ -65,6 +67,13 @@ def test_four_plugins_exchange_keys(start, address):
         assert [record[f"topology/{n}"] for n in range(4)] == [f"from {n}" for n in range(4)]
     assert on_all(nodes, "free_all()") == [None] * 4
     assert [node.finish() for node in nodes] == [0] * 4
+
+
+def test_the_example(stand_ins, address, tmp_path):
+    program = build("../examples/many_nodes.c", tmp_path)
+    with ThreadPoolExecutor(3) as pool:
+        nodes = [pool.submit(run, program, address, n, 3, env=stand_ins) for n in (2, 1, 0)]
+    assert [node.result().stdout[:10] for node in nodes] == [f"node {n} has" for n in (2, 1, 0)]
 
 
 @pytest.mark.parametrize("victim, how", [(2, "SIGKILL"), (0, "SIGKILL"), (0, "SIGSTOP")])

@@ -1,12 +1,16 @@
 """One node of a job, on this library. Tests drive it through `gpu.Process`."""
 
 import ctypes as c
+import signal
 
 import numpy as np
 from gpu import calling, gpu_client, plugin, take_record  # noqa: F401
 from library import lib, raw, struct
 
 service = job = client = None
+
+# As in a C program, a write to a closed socket would end the process.
+signal.signal(signal.SIGPIPE, signal.SIG_DFL)
 
 
 def serve(address, nodes, heartbeat=-1, recoverable=False):

@@ -305,3 +305,44 @@ impl State {
         });
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::distributed::network::run;
+
+    fn cluster(num_nodes: i32) -> Cluster {
+        let limit = Duration::from_millis(20);
+        Cluster::new(ServiceOptions {
+            num_nodes,
+            recoverable: false,
+            heartbeat_timeout: limit,
+            join_timeout: limit,
+            shutdown_timeout: limit,
+        })
+    }
+
+    #[test]
+    fn every_node_that_joins_hears_who_did_not() {
+        let outcomes = run(async {
+            let cluster = cluster(20);
+            let (first, second) = tokio::join!(cluster.join(0, 7), cluster.join(2, 8));
+            Ok([first, second, cluster.join(1, 9).await])
+        });
+        for outcome in outcomes.unwrap() {
+            let message = outcome.unwrap_err().message;
+            assert!(message.starts_with("nodes 1, 3, 4,"), "{message}");
+            assert!(message.ends_with("17 and 2 more did not connect within 20ms"), "{message}");
+        }
+    }
+
+    #[test]
+    fn a_node_that_does_not_shut_down_is_named() {
+        let outcome = run(async {
+            let cluster = cluster(2);
+            tokio::try_join!(cluster.join(0, 7), cluster.join(1, 8))?;
+            cluster.leave(0).await
+        });
+        assert_eq!(outcome.unwrap_err().message, "node 1 did not shut down within 20ms");
+    }
+}

@@ -39,10 +39,11 @@ impl Client {
     pub fn gpu(options: GpuOptions) -> Result<Arc<Self>> {
         let doing = || "cannot make a GPU client";
         options.check().context(doing)?;
+        let plugin = CUDA_PLUGIN.find().and_then(|path| Plugin::load(&path));
         // Another vendor's plugin needs no NVIDIA driver, so the lack of one only explains a failure.
         let gpus = host::blocking(|| Driver::load()?.count_gpus());
         let make = || {
-            let plugin = Plugin::load(&CUDA_PLUGIN.find()?)?;
+            let plugin = plugin?;
             check_driver_version(plugin)?;
             if let Ok(count) = gpus {
                 options.check_devices(count)?;
