@@ -1,18 +1,16 @@
 """Lowers JAX functions, to run them through the C ABI."""
 
-import io
-
 import jax
+from jaxlib.mlir.dialects import stablehlo
+
+# The CPU plugin's. Plain MLIR bytecode from a newer JAX can hold attributes that it cannot read.
+STABLEHLO_VERSION = "1.13.3"
 
 
 def lower(function, *arguments, bytecode=False, **options):
     """The function's StableHLO, with a parameter for each array in `arguments`."""
-    lowered = jax.jit(function, keep_unused=True, **options).lower(*arguments)
-    if not bytecode:
-        return lowered.as_text()
-    output = io.BytesIO()
-    lowered.compiler_ir().operation.write_bytecode(output)
-    return output.getvalue()
+    text = jax.jit(function, keep_unused=True, **options).lower(*arguments).as_text()
+    return stablehlo.serialize_portable_artifact_str(text, STABLEHLO_VERSION) if bytecode else text
 
 
 def run_lowered(client, function, *arguments):

@@ -185,6 +185,30 @@ def test_svd(client, dtype, full):
             check_svd(*results)
 
 
+@every_type
+def test_svd_of_matrices_with_a_huge_range(client, dtype):
+    exponents = np.random.default_rng(0).uniform(0, 1, (24, 1, 140))
+    a = (random((24, 140, 140), dtype) * np.finfo(dtype).tiny ** exponents).astype(dtype)
+    a[::2] = np.triu(np.tril(a[::2], 1))
+    u, s, vt = run_lowered(client, jnp.linalg.svd, a)
+    assert_close(adjoint(vt) @ vt, np.broadcast_to(np.eye(140), a.shape), ulps=2000)
+    assert_close(u * s[:, None] @ vt, a, ulps=2000)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "complex128"])
+def test_eigenvectors_of_repeated_and_close_eigenvalues(client, dtype):
+    n = 60
+    q, p = np.linalg.qr(random((2, 8, n, n), dtype))[0]
+    repeated = q * (np.arange(n) % 3) @ adjoint(q)
+    defective = np.triu(np.ones((1, n, n)))
+    a = np.concatenate([repeated, q * np.logspace(0, -30, n) @ p, defective])
+    w, left, right = run_lowered(client, linalg.eig, a)
+    assert np.abs(a @ right - right * w[:, None]).max() < 1e-12
+    assert np.abs(adjoint(a) @ left - left * w[:, None].conj()).max() < 1e-12
+    assert_close(np.linalg.norm([left, right], axis=2), np.ones((2, *w.shape)))
+    assert (np.linalg.matrix_rank(right[:8], tol=1e-8) == n).all()
+
+
 def test_a_tall_matrix_keeps_its_small_singular_values(client):
     a = 1 + random((100_000, 3), "float32") / 100
     [s] = run_lowered(client, lambda a: jnp.linalg.svd(a, False, compute_uv=False), a)

@@ -5,10 +5,10 @@ use faer::dyn_stack::MemStack;
 use faer::linalg::evd::{self, ComputeEigenvectors};
 use faer::prelude::default;
 use faer::reborrow::ReborrowMut;
-use faer::{ColRef, MatMut, MatRef, Par, c64};
+use faer::{MatMut, MatRef, Par, c64};
 
-use crate::Result;
-use crate::matrix::{Matrix, NAN, Scalar, narrow, normalize, scratch};
+use crate::matrix::{Matrix, NAN, Scalar, make_unit, narrow, normalize, scratch};
+use crate::{Result, repair};
 
 fn wanted(vectors: bool) -> ComputeEigenvectors {
     if vectors { ComputeEigenvectors::Yes } else { ComputeEigenvectors::No }
@@ -58,19 +58,30 @@ pub fn geev<T: Scalar>(a: MatRef<T>, left: bool, right: bool) -> Result<Eigensys
     let n = a.nrows();
     let mut a = Matrix::from_fn(n, n, |i, j| a[(i, j)].widen())?;
     let mut found = Eigensystem {
-        converged: false,
+        converged: n == 0,
         values: Matrix::zeros(n, 1)?,
         left: Matrix::zeros(n, if left { n } else { 0 })?,
         right: Matrix::zeros(n, if right { n } else { 0 })?,
     };
-    if a.iter().all(|value| value.is_finite()) {
-        let weights = balance(a.view_mut())?;
-        let scale = normalize(a.view_mut()).unwrap_or(f64::NAN);
+    if n > 0
+        && let Some(scale) = normalize(a.view_mut())
+    {
+        let mut balanced = Matrix::from_fn(n, n, |i, j| a[j * n + i])?;
+        let weights = balance(balanced.view_mut())?;
+        let shrinking = normalize(balanced.view_mut()).expect("balancing shrinks its norm");
         let solve = if T::IS_REAL { solve_real } else { solve_complex };
-        found.converged = n == 0 || (scale.is_finite() && solve(&a, &mut found)?);
+        found.converged = solve(&balanced, &mut found)?;
+        found.values.iter_mut().for_each(|value| *value *= shrinking);
+        if right {
+            finish(a.view(), &found.values, &mut found.right, &weights)?;
+        }
+        if left {
+            let adjoint = Matrix::from_fn(n, n, |i, j| a[i * n + j].conj())?;
+            let values = Matrix::from_fn(n, 1, |i, _| found.values[i].conj())?;
+            let weights = Matrix::from_fn(n, 1, |i, _| weights[i].recip())?;
+            finish(adjoint.view(), &values, &mut found.left, &weights)?;
+        }
         found.values.iter_mut().for_each(|value| *value *= scale);
-        finish(&mut found.left, n, |i| weights[i].recip());
-        finish(&mut found.right, n, |i| weights[i]);
     }
     if !found.converged {
         for part in [&mut found.values, &mut found.left, &mut found.right] {
@@ -158,13 +169,21 @@ fn balance(mut a: MatMut<c64>) -> Result<Matrix<f64>> {
 }
 
 /// Undoes the balancing, and gives each vector LAPACK's form: norm 1, with its largest entry real.
-fn finish(vectors: &mut [c64], n: usize, weight: impl Fn(usize) -> f64) {
-    for vector in vectors.chunks_mut(n.max(1)) {
-        vector.iter_mut().enumerate().for_each(|(i, value)| *value *= weight(i));
-        let norm = ColRef::from_slice(vector).norm_l2();
-        vector.iter_mut().for_each(|value| *value /= norm);
+fn finish(
+    a: MatRef<c64>,
+    values: &[c64],
+    vectors: &mut Matrix<c64>,
+    weights: &[f64],
+) -> Result<()> {
+    for vector in vectors.chunks_mut(values.len()) {
+        vector.iter_mut().zip(weights).for_each(|(value, weight)| *value *= weight);
+        make_unit(vector);
+    }
+    repair::eigenvectors(a, values, vectors)?;
+    for vector in vectors.chunks_mut(values.len()) {
         let largest = vector.iter().max_by(|x, y| x.norm_sqr().total_cmp(&y.norm_sqr()));
         let turn = largest.map_or(c64::ONE, |value| value.conj() / value.norm());
         vector.iter_mut().for_each(|value| *value *= turn);
     }
+    Ok(())
 }

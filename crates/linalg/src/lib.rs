@@ -9,6 +9,7 @@ mod eigen;
 mod lu;
 mod matrix;
 mod qr;
+mod repair;
 mod svd;
 mod triangular;
 

@@ -6,7 +6,7 @@ use bytemuck::Pod;
 use faer::dyn_stack::{MemBuffer, StackReq};
 use faer::reborrow::{Reborrow, ReborrowMut};
 use faer::traits::{ComplexField, pulp};
-use faer::{MatMut, MatRef, c32, c64};
+use faer::{ColRef, MatMut, MatRef, c32, c64};
 
 use crate::{OutOfMemory, Result};
 
@@ -17,6 +17,7 @@ pub trait Scalar:
     type Complex: Scalar;
     const ZERO: Self;
     const ONE: Self;
+    const EPSILON: f64;
 
     fn widen(self) -> c64;
 
@@ -48,6 +49,7 @@ macro_rules! scalars {
         impl Scalar for $real {
             type Part = $real;
             type Complex = $complex;
+            const EPSILON: f64 = <$real>::EPSILON as f64;
             const ZERO: Self = 0.0;
             const ONE: Self = 1.0;
 
@@ -63,6 +65,7 @@ macro_rules! scalars {
         impl Scalar for $complex {
             type Part = $real;
             type Complex = $complex;
+            const EPSILON: f64 = <$real>::EPSILON as f64;
             const ZERO: Self = Self::new(0.0, 0.0);
             const ONE: Self = Self::new(1.0, 0.0);
 
@@ -151,6 +154,16 @@ pub fn column_mut<T>(a: MatMut<'_, T>, j: usize) -> &mut [T] {
 #[inline(always)]
 pub fn vectorized(body: impl FnOnce()) {
     pulp::Arch::new().dispatch(body)
+}
+
+pub fn norm<T: Scalar>(values: &[T]) -> f64 {
+    T::from_real_impl(&ColRef::from_slice(values).norm_l2()).widen().re
+}
+
+/// Scales `x` to length 1.
+pub fn make_unit(x: &mut [c64]) {
+    let length = norm(x);
+    x.iter_mut().for_each(|value| *value /= length);
 }
 
 /// `y -= factor * x`

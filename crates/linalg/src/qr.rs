@@ -9,7 +9,7 @@ use faer::reborrow::{Reborrow, ReborrowMut};
 use faer::{Accum, ColRef, Conj, MatMut, MatRef, Par, RowRef, c64};
 
 use crate::Result;
-use crate::matrix::{Matrix, Scalar, column, column_mut, subtract, vectorized};
+use crate::matrix::{Matrix, Scalar, column, column_mut, norm, subtract, vectorized};
 
 /// Up to this many columns, reflections are applied one by one.
 const PANEL: usize = 16;
@@ -86,10 +86,6 @@ pub fn ormqr<T: Scalar>(
 fn blocks<T>(tau: &[T]) -> impl DoubleEndedIterator<Item = (usize, &[T])> {
     let width = if tau.len() > 4 * BLOCK { BLOCK } else { PANEL };
     tau.chunks(width).enumerate().map(move |(index, tau)| (index * width, tau))
-}
-
-fn norm<T: Scalar>(values: &[T]) -> f64 {
-    T::from_real_impl(&ColRef::from_slice(values).norm_l2()).widen().re
 }
 
 /// Reflects `a` so that its first column is real on the diagonal and zero below. Returns `tau`.

@@ -7,7 +7,7 @@ use faer::reborrow::{Reborrow, ReborrowMut};
 use faer::{Auto, MatMut, Par};
 
 use crate::matrix::{Matrix, NAN, Scalar, narrow, normalize, scratch};
-use crate::{Result, qr};
+use crate::{Result, qr, repair};
 
 type Vectors<'a, T> = Option<(MatMut<'a, T>, MatMut<'a, T>)>;
 
@@ -73,11 +73,25 @@ fn tall<T: Scalar>(mut a: MatMut<T>, s: &mut [T], mut vectors: Vectors<T>) -> Re
     Ok(converged)
 }
 
-fn iterate<T: Scalar>(a: MatMut<T>, s: &mut [T], vectors: Vectors<T>) -> Result<bool> {
+/// faer's divide and conquer can lose `V`'s orthogonality, on a matrix whose entries differ by very
+/// many orders of magnitude. Its QR iteration is slower, and does not.
+fn iterate<T: Scalar>(a: MatMut<T>, s: &mut [T], mut vectors: Vectors<T>) -> Result<bool> {
     let (m, n) = a.shape();
-    let params = SvdParams { qr_ratio_threshold: f64::INFINITY, ..Auto::<T>::auto() };
     let wanted = if vectors.is_some() { ComputeSvdVectors::Full } else { ComputeSvdVectors::No };
-    let mut memory = scratch(svd_scratch::<T>(m, n, wanted, wanted, Par::Seq, params.into()))?;
-    let ((u, v), stack) = (vectors.unzip(), MemStack::new(&mut memory));
-    Ok(svd(a.rb(), DiagMut::from_slice_mut(s), u, v, Par::Seq, stack, params.into()).is_ok())
+    let mut attempt = |params: SvdParams, vectors: Vectors<T>| {
+        let mut memory = scratch(svd_scratch::<T>(m, n, wanted, wanted, Par::Seq, params.into()))?;
+        let ((u, v), stack) = (vectors.unzip(), MemStack::new(&mut memory));
+        Ok(svd(a.rb(), DiagMut::from_slice_mut(s), u, v, Par::Seq, stack, params.into()).is_ok())
+    };
+    let params = SvdParams { qr_ratio_threshold: f64::INFINITY, ..Auto::<T>::auto() };
+    if n >= params.recursion_threshold
+        && attempt(params, borrow(&mut vectors))?
+        && vectors.as_ref().map_or(Ok(true), |(_, v)| repair::is_orthonormal(v.rb()))?
+    {
+        return Ok(true);
+    }
+    attempt(
+        SvdParams { recursion_threshold: n.max(params.recursion_threshold) + 1, ..params },
+        vectors,
+    )
 }
