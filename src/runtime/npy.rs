@@ -11,6 +11,9 @@ use crate::error::{Context, Result};
 use crate::host::folders::write_atomically;
 use crate::pjrt::ElementType::{self, *};
 
+const MAGIC: &[u8] = b"\x93NUMPY";
+const RECORDS: &str = "it holds records; save each field as an array of its own";
+
 /// NumPy saves any other type, such as bf16, as bytes without a type.
 const NUMPY_TYPES: [(ElementType, &str); 14] = [
     (Pred, "b1"),
@@ -45,19 +48,20 @@ pub fn read(path: &Path, device: &Device, expected: Option<ElementType>) -> Resu
 }
 
 fn decode(mut file: &[u8], expected: Option<ElementType>) -> Result<(Shape, Vec<u8>)> {
+    if file.is_empty() {
+        bail!(InvalidArgument, "it is empty");
+    }
     if file.starts_with(b"PK") {
         bail!(InvalidArgument, "it is an .npz archive; save each array with numpy.save");
     }
     // ml_dtypes describes float8_e5m2 as a float of one byte, which NumPy itself cannot read back.
-    let header_end =
-        file.iter().skip(12).position(|&byte| byte == b'\n').map_or(file.len(), |end| end + 13);
-    let mut header = file.split_off(..header_end).unwrap_or_default().to_vec();
+    let mut header = file.split_off(..header_size(file)?).unwrap_or_default().to_vec();
     if let Some(at) = header.windows(4).position(|text| text == b"<f1'") {
         header[at + 1] = b'V';
     }
-    let header = NpyHeader::from_reader(&header[..]).context(|| "it is not an .npy file")?;
+    let header = NpyHeader::from_reader(&header[..]).context(|| "its header is damaged")?;
     let DType::Plain(dtype) = header.dtype() else {
-        bail!(InvalidArgument, "it holds records; save each field as an array of its own");
+        bail!(InvalidArgument, "{RECORDS}");
     };
     let name = format!("{}{}", dtype.type_char(), dtype.size_field());
     let candidates = expected.into_iter().chain(NUMPY_TYPES.map(|(element_type, _)| element_type));
@@ -87,6 +91,28 @@ fn decode(mut file: &[u8], expected: Option<ElementType>) -> Result<(Shape, Vec<
         data.chunks_exact_mut(element_type.bytes() / parts).for_each(<[u8]>::reverse);
     }
     Ok((shape, data))
+}
+
+/// After the magic come a version of two bytes and a length, of two bytes in version 1 and four since.
+fn header_size(file: &[u8]) -> Result<usize> {
+    let size = match file.strip_prefix(MAGIC) {
+        None => bail!(InvalidArgument, "it is not an .npy file; save the array with numpy.save"),
+        Some(&[1, _, a, b, ..]) => 10 + usize::from(u16::from_le_bytes([a, b])),
+        Some(&[_, _, a, b, c, d, ..]) => 12 + u32::from_le_bytes([a, b, c, d]) as usize,
+        Some(_) => usize::MAX,
+    };
+    if size > file.len() {
+        bail!(InvalidArgument, "it ends within its header");
+    }
+    // Only records need more brackets, and deep ones would overflow the stack of the header's parser.
+    let brackets = file[10..size]
+        .iter()
+        .skip_while(|&&byte| byte != b'{')
+        .filter(|byte| b"([{".contains(byte));
+    if brackets.count() > 4 {
+        bail!(InvalidArgument, "{RECORDS}");
+    }
+    Ok(size)
 }
 
 fn to_row_major(shape: &Shape, column_major: &[u8]) -> Vec<u8> {
@@ -124,8 +150,8 @@ pub fn write(path: &Path, buffer: &Buffer) -> Result<()> {
     let header = format!("{{'descr': '<{name}', 'fortran_order': False, 'shape': ({dims})}}");
     // The data starts at a multiple of 64 bytes, after 10 bytes of magic, version and length.
     let header = format!("{header:<0$}\n", (header.len() + 11).next_multiple_of(64) - 11);
-    let parts: [&[u8]; 4] =
-        [b"\x93NUMPY\x01\x00", &(header.len() as u16).to_le_bytes(), header.as_bytes(), &data];
+    let parts: [&[u8]; 5] =
+        [MAGIC, &[1, 0], &(header.len() as u16).to_le_bytes(), header.as_bytes(), &data];
     write_atomically(path, |file| parts.iter().try_for_each(|part| file.write_all(part)))
         .context(|| format!("cannot write {}", path.display()))
 }
