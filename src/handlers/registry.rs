@@ -162,6 +162,8 @@ pub fn explain(api: Api, platform: &str, mut error: Error) -> Error {
     if let Some((index, own)) = named.iter().find(|(_, other)| other.platform == platform) {
         if let Err(refusal) = offer(api, *index, own) {
             error.message += &format!(" ({refusal})");
+        } else if error.message.contains("untyped") {
+            error.message += " (only a custom call with api_version = 4 reaches a handler)";
         }
     } else if let Some((_, Registration { name, platform: other, .. })) = named.first() {
         error.message +=
