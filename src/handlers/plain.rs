@@ -112,6 +112,7 @@ impl Attributes {
     }
 
     fn terminated(&mut self, text: &[u8]) -> *const c_char {
-        self.strings.push_mut([text, b"\0"].concat()).as_ptr().cast()
+        self.strings.push([text, b"\0"].concat());
+        self.strings[self.strings.len() - 1].as_ptr().cast()
     }
 }

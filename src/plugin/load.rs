@@ -121,7 +121,9 @@ impl Plugin {
         loaded.iter().copied().find(|plugin| plugin.api == api).unwrap_or_else(|| {
             let (tried_flags, flags, initialized) = Default::default();
             let plugin = Self { api, path, build, tried_flags, flags, initialized };
-            *loaded.push_mut(Box::leak(Box::new(plugin)))
+            let plugin = &*Box::leak(Box::new(plugin));
+            loaded.push(plugin);
+            plugin
         })
     }
 

@@ -22,8 +22,8 @@ impl Declared {
                     return Some(Self::from_type(&text[span.end..]));
                 }
                 (_, b"function_type", b"=") => function_type = Some(span.end),
-                (b"sym_name", b"=", b"\"main\"") if let Some(start) = function_type => {
-                    return Some(Self::from_type(&text[start..]));
+                (b"sym_name", b"=", b"\"main\"") if function_type.is_some() => {
+                    return function_type.map(|start| Self::from_type(&text[start..]));
                 }
                 _ => {}
             }
