@@ -72,7 +72,7 @@ baseline: build header
 	LC_ALL=C sort --unique --output packaging/abi-baseline.txt packaging/abi-baseline.txt $(RELEASE)/abi.txt
 
 # These two need their targets' standard libraries; see docs/platforms.md.
-CROSS := --locked --profile cross $(CROSS_FLAGS)
+CROSS := --locked --profile cross
 ARM := target/aarch64-unknown-linux-gnu/cross
 QEMU := qemu-aarch64 -L /usr/aarch64-linux-gnu
 
@@ -84,9 +84,9 @@ aarch64:
 	  -L$(ARM) -lReactantExtra -Wl,-rpath,'$$ORIGIN'
 	$(QEMU) $(ARM)/add | grep --line-regexp '11 22 33'
 
-# Nothing is linked, so this machine's C++ compiler can stand in for theirs.
+check-platforms: NOTHING := $(CURDIR)/packaging/no-compiler.sh
 check-platforms:
-	CRATE_CC_NO_DEFAULTS=1 TARGET_CXX=c++ TARGET_AR=ar \
+	CRATE_CC_NO_DEFAULTS=1 TARGET_CC='$(NOTHING)' TARGET_CXX='$(NOTHING)' TARGET_AR='$(NOTHING)' \
 	  cargo check $(CROSS) --target aarch64-apple-darwin --target x86_64-pc-windows-msvc
 
 $(CBINDGEN):

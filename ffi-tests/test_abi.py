@@ -50,7 +50,7 @@ def test_what_counts_as_a_break(tmp_path, old, new, breaks):
 
 def test_the_exports_are_the_header_and_the_mlir_c_api():
     exports = set(abi["exports"](LIBRARY))
-    declared = set(re.findall(r"^(?!typedef|extern)\w[\w *]*?(\w+)\(", HEADER, re.M))
+    declared = set(re.findall(r"^(?!typedef)\w[\w *]*?(\w+)\(", HEADER, re.M))
     declared.add("ReactantThrowError")
     assert declared - exports == set()
     dialect = re.compile(r"(mlir|stablehlo|chlo|sdy|enzyme|enzymexla)[A-Z]\w+")

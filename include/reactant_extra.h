@@ -326,12 +326,6 @@ typedef struct ReactantOption {
 // Asks the host to collect garbage: all of it if `full` is true, else what is cheap to find.
 typedef void (*ReactantCollector)(bool full, void *user_data);
 
-// The loader's `tls_index`.
-typedef struct ThreadVariable {
-  size_t module;
-  size_t offset;
-} ThreadVariable;
-
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
@@ -1664,12 +1658,6 @@ bool op_sharding_has_last_tile_dims(struct OpSharding *op_sharding);
 // The library's version, as "major.minor.patch". Releases with the same major version only add to
 // the ABI. The text is never freed, and the last error stays as it is.
 const char *ReactantVersion(void);
-
-extern void *dlopen(const char *path, int flags);
-
-extern int on_exit(void (*handler)(int, void*), void *data);
-
-extern void *__tls_get_addr(const struct ThreadVariable *index);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -15,6 +15,7 @@ mod distributed;
 mod dlpack;
 mod element;
 mod embed;
+#[cfg(target_os = "linux")]
 mod entry;
 mod executable;
 mod future;

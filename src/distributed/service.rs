@@ -109,7 +109,7 @@ pub fn listen(address: &str) -> std::io::Result<TcpIncoming> {
             // Reactant.jl says `[::]` for every interface, on machines without IPv6 too.
             Ok(any)
                 if any.ip().is_unspecified()
-                    && error.raw_os_error() == Some(libc::EAFNOSUPPORT) =>
+                    && error.raw_os_error() == Some(crate::host::NO_SUCH_ADDRESS_FAMILY) =>
             {
                 TcpListener::bind((Ipv4Addr::UNSPECIFIED, any.port()))
             }

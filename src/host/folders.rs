@@ -1,8 +1,7 @@
 //! Where our files are, and how a user's are written.
 
-use std::ffi::{CStr, OsStr, c_void};
+use std::ffi::c_void;
 use std::fs::File;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use etcetera::BaseStrategy;
@@ -30,23 +29,12 @@ pub fn cache() -> Result<PathBuf> {
 
 /// The file that this code was loaded from: the library, or the command.
 pub fn own_file() -> Option<PathBuf> {
-    let file = file_containing(own_file as *const c_void)?;
+    let file = super::file_containing(own_file as *const c_void)?;
     // A program is known by the bare name that it was started by.
     if file.components().count() > 1 {
         std::fs::canonicalize(file).ok()
     } else {
         std::env::current_exe().ok()
-    }
-}
-
-/// The loaded file that has `address`, under the name that the loader knows it by.
-#[allow(clippy::not_unsafe_ptr_arg_deref, reason = "`dladdr` only compares it")]
-pub fn file_containing(address: *const c_void) -> Option<PathBuf> {
-    // SAFETY: all zeros is a valid `Dl_info`, and `dladdr` only fills it in.
-    unsafe {
-        let mut info: libc::Dl_info = std::mem::zeroed();
-        (libc::dladdr(address, &mut info) != 0 && !info.dli_fname.is_null())
-            .then(|| OsStr::from_bytes(CStr::from_ptr(info.dli_fname).to_bytes()).into())
     }
 }
 

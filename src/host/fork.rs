@@ -14,8 +14,8 @@ pub fn watch() {
     }
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {
-        // SAFETY: the handler only stores to an atomic, and this library is never unloaded.
-        unsafe { libc::pthread_atfork(None, None, Some(mark_child)) };
+        // SAFETY: the handler only stores to an atomic.
+        unsafe { super::in_forked_children(mark_child) };
     });
 }
 

@@ -33,9 +33,9 @@ static JULIA: LazyLock<Option<Julia>> = LazyLock::new(find);
 fn find() -> Option<Julia> {
     /// `T` is a pointer to what Julia defines under `name`.
     unsafe fn symbol<T: Copy>(name: &CStr) -> Option<T> {
-        // SAFETY: `name` is a C string, and the caller vouches for `T`.
+        // SAFETY: the caller vouches for `T`.
         unsafe {
-            let address = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
+            let address = super::global_symbol(name);
             (!address.is_null()).then(|| std::mem::transmute_copy(&address))
         }
     }
@@ -79,7 +79,7 @@ pub fn defer_interrupts() -> Option<&'static Julia> {
 #[inline]
 pub fn deliver_interrupts(julia: &Julia) {
     if julia.is_interrupted() {
-        mask_forced_throw(false);
+        super::mask_forced_throw(false);
     }
     (julia.sigatomic_end)();
 }
@@ -116,11 +116,11 @@ pub fn main_thread() -> Option<&'static Julia> {
 /// Runs `work`, which takes long enough for a held-down Ctrl-C to force a throw, without one.
 pub fn shielded<R>(work: impl FnOnce() -> R) -> R {
     let Some(julia) = main_thread() else { return work() };
-    mask_forced_throw(true);
+    super::mask_forced_throw(true);
     let result = work();
     // Else the mask stays until our frames are gone.
     if !julia.is_interrupted() {
-        mask_forced_throw(false);
+        super::mask_forced_throw(false);
     }
     result
 }
@@ -169,18 +169,5 @@ impl Julia {
         let result = julia_code();
         (self.gc_unsafe_leave)(state);
         result
-    }
-}
-
-/// After several quick Ctrl-Cs Julia throws from its SIGUSR2 handler, deferred or not.
-#[cold]
-fn mask_forced_throw(masked: bool) {
-    let how = if masked { libc::SIG_BLOCK } else { libc::SIG_UNBLOCK };
-    // SAFETY: the set is initialised before use, and only this thread's mask changes.
-    unsafe {
-        let mut set = std::mem::zeroed();
-        libc::sigemptyset(&mut set);
-        libc::sigaddset(&mut set, libc::SIGUSR2);
-        libc::pthread_sigmask(how, &set, std::ptr::null_mut());
     }
 }

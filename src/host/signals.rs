@@ -3,7 +3,7 @@
 use std::ffi::{c_int, c_void};
 use std::ptr::{null, null_mut};
 
-use super::folders::file_containing;
+use super::file_containing;
 
 fn actions() -> impl Iterator<Item = (c_int, libc::sigaction)> {
     // SAFETY: all zeros is a valid `sigaction`, and the call only fills it in.

@@ -1,8 +1,7 @@
 //! A private, bounded cache of byte strings on disk. Any fault is just a miss.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
@@ -95,7 +94,7 @@ impl Store {
 
     fn write(&self, key: Key, value: &[u8]) -> Result<()> {
         let folder = self.folder()?;
-        DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+        super::create_private_folder(&folder)?;
         require_private(&folder.metadata()?)?;
         let mut file = tempfile::Builder::new().prefix(UNFINISHED).tempfile_in(&folder)?;
         file.write_all(&Key::of(&[&key.0, value]).0)?;
@@ -113,8 +112,7 @@ impl Store {
 
 /// Entries are machine code that we will run.
 fn require_private(metadata: &fs::Metadata) -> Result<()> {
-    // SAFETY: `geteuid` has no preconditions.
-    if metadata.uid() != unsafe { libc::geteuid() } || metadata.mode() & 0o022 != 0 {
+    if !super::is_private(metadata) {
         bail!(PermissionDenied, "another user can write to it");
     }
     Ok(())

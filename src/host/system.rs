@@ -16,12 +16,8 @@ pub fn host_name() -> String {
 
 /// The number by which XLA's own profiler knows this thread.
 pub fn thread_id() -> i64 {
-    #[cfg(target_os = "linux")]
     // SAFETY: it takes no arguments.
     let ask = || unsafe { libc::syscall(libc::SYS_gettid) };
-    #[cfg(not(target_os = "linux"))]
-    // SAFETY: it takes no arguments.
-    let ask = || unsafe { libc::pthread_self() as u32 as i64 };
     thread_local!(static ID: std::cell::OnceCell<i64> = const { std::cell::OnceCell::new() });
     ID.with(|id| *id.get_or_init(ask))
 }

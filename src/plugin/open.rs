@@ -31,7 +31,7 @@ fn explain(path: &Path, cause: &str) -> Error {
     let read = std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut header));
     let machine = MACHINES.iter().find(|(code, _)| [*code, 0] == header[18..]);
     match machine.map_or("an unknown one", |(_, name)| name) {
-        _ if read.is_err() => error!(NotFound, "{cause}"),
+        _ if read.is_err() || std::env::consts::OS != "linux" => error!(NotFound, "{cause}"),
         _ if !header.starts_with(b"\x7fELF") => {
             error!(InvalidArgument, "it is not a shared library for Linux ({cause})")
         }

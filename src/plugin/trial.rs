@@ -4,8 +4,6 @@
 //! its Python. A fork can stall on a lock that another thread held, so it is retried, and then a
 //! fresh process decides.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -92,7 +90,7 @@ enum Outcome {
 
 /// Says whether it passed with the host's state. If not, it may yet hang in the host.
 pub fn run(path: &Path, make_client: bool, timeout: Timeout) -> Result<bool> {
-    let trial = Trial { path: path.as_os_str().as_bytes().into(), make_client };
+    let trial = Trial { path: path.as_os_str().as_encoded_bytes().into(), make_client };
     let (mut death, mut stall) = (None, None);
     for _ in 0..FORKS {
         let Ok(child) = host::blocking(|| Child::fork(|channel| trial.perform(channel))) else {
@@ -189,7 +187,7 @@ impl Trial {
         let unless_orderly =
             |error: Error| if barrier::caught(&error) { Err(error) } else { Ok(()) };
         enter("its constructors");
-        let path = Path::new(OsStr::from_bytes(&self.path));
+        let path = &host::path_from(&self.path);
         let library = match open::library(path, LOG_SEVERITY) {
             Ok(library) => library,
             Err(error) => return unless_orderly(error),

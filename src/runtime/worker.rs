@@ -2,9 +2,6 @@
 //!
 //! A worker serves one compile at a time, and is kept for a while for the next.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -113,12 +110,12 @@ fn ready_worker(client: &Client) -> Result<Option<Child>> {
         && std::env::var_os("REACTANT_COMPILE_WORKER").is_none_or(|value| value != "0");
     let Some(path) = plugin.path.as_ref().filter(|_| is_possible) else { return Ok(None) };
     let setup = Setup {
-        plugin: path.as_os_str().as_bytes().into(),
+        plugin: path.as_os_str().as_encoded_bytes().into(),
         build: plugin.build.clone(),
         log_severity: log::plugin_severity() as u64,
         devices: client.descriptions.len() as i64,
         handlers: handlers::names("cpu"),
-        folder: std::env::current_dir().unwrap_or_default().as_os_str().as_bytes().into(),
+        folder: std::env::current_dir().unwrap_or_default().as_os_str().as_encoded_bytes().into(),
     };
     let deadline = trial::Timeout::start()?.deadline();
     let is_ready = |child: &Child| -> Result<bool> {
@@ -187,7 +184,7 @@ pub fn serve_host(channel: &Channel) {
 
 fn serve_one(channel: &Channel, kept: &mut Option<Arc<Client>>) -> Result<()> {
     let setup = Setup::decode(&*channel.receive()?)?;
-    let _ = std::env::set_current_dir(OsStr::from_bytes(&setup.folder));
+    let _ = std::env::set_current_dir(host::path_from(&setup.folder));
     let fitting = kept.take().filter(|client| client.descriptions.len() as i64 == setup.devices);
     let client = kept.insert(fitting.map_or_else(|| make_client(&setup), Ok)?).clone();
     for name in &setup.handlers {
@@ -210,7 +207,7 @@ fn serve_one(channel: &Channel, kept: &mut Option<Arc<Client>>) -> Result<()> {
 }
 
 fn make_client(setup: &Setup) -> Result<Arc<Client>> {
-    let path = Path::new(OsStr::from_bytes(&setup.plugin));
+    let path = &host::path_from(&setup.plugin);
     let plugin = Plugin::load_untried(path, setup.log_severity as usize)?;
     if plugin.build != setup.build {
         bail!(FailedPrecondition, "{plugin} has changed since the host loaded it");

@@ -44,7 +44,7 @@ impl Allocator {
         }
         let [free, delete, aligned_alloc, posix_memalign, new] = addresses;
         let is_in = |library: &str, address| {
-            let file = super::super::folders::file_containing(address as *const c_void);
+            let file = crate::host::file_containing(address as *const c_void);
             file.is_some_and(|file| file.to_string_lossy().contains(library))
         };
         let is_glibc = [free, aligned_alloc, libc::malloc_usable_size as *const () as usize]

@@ -14,7 +14,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use super::{Channel, Child, Printed, detach, exit};
-use crate::host::folders::{file_containing, own_file};
+use crate::host::file_containing;
+use crate::host::folders::own_file;
 
 const ARGUMENT: &str = "--reactant-extra-worker";
 /// Ends the child's stderr, and is followed by its wait status.
