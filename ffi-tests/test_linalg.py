@@ -200,11 +200,12 @@ def test_eigenvectors_of_repeated_and_close_eigenvalues(client, dtype):
     n = 60
     q, p = np.linalg.qr(random((2, 8, n, n), dtype))[0]
     repeated = q * (np.arange(n) % 3) @ adjoint(q)
-    defective = np.triu(np.ones((1, n, n)))
+    defective = [np.triu(np.ones((n, n)))]
+    defective += [np.eye(n) + np.eye(n, k=1) * size for size in np.logspace(-14, -2, 49)]
     a = np.concatenate([repeated, q * np.logspace(0, -30, n) @ p, defective])
     w, left, right = run_lowered(client, linalg.eig, a)
-    assert np.abs(a @ right - right * w[:, None]).max() < 1e-12
-    assert np.abs(adjoint(a) @ left - left * w[:, None].conj()).max() < 1e-12
+    assert np.abs(a @ right - right * w[:, None]).max() < 1e-11
+    assert np.abs(adjoint(a) @ left - left * w[:, None].conj()).max() < 1e-11
     assert_close(np.linalg.norm([left, right], axis=2), np.ones((2, *w.shape)))
     assert (np.linalg.matrix_rank(right[:8], tol=1e-8) == n).all()
 

@@ -55,7 +55,7 @@ fn factor_panel<T: Scalar>(mut a: MatMut<T>, pivots: &mut [i32]) {
         let (head, multipliers) = column_mut(left, j).split_at_mut(j + 1);
         if head[j] != T::ZERO {
             let inverse = head[j].reciprocal();
-            multipliers.iter_mut().for_each(|value| *value = *value * inverse);
+            multipliers.iter_mut().for_each(|value| *value *= inverse);
         }
         for k in 0..right.ncols() {
             let (head, tail) = column_mut(right.rb_mut(), k).split_at_mut(j + 1);

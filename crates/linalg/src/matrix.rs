@@ -169,7 +169,7 @@ pub fn make_unit(x: &mut [c64]) {
 /// `y -= factor * x`
 #[inline(always)]
 pub fn subtract<T: Scalar>(y: &mut [T], factor: T, x: &[T]) {
-    y.iter_mut().zip(x).for_each(|(y, &x)| *y = *y - factor * x);
+    y.iter_mut().zip(x).for_each(|(y, &x)| *y -= factor * x);
 }
 
 /// Brings the largest entry near 1, exactly, and returns the factor that undoes it: faer's iterations

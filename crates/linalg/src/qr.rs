@@ -122,7 +122,7 @@ fn reflect<T: Scalar>(v: &[T], tau: T, mut c: MatMut<T>) {
                     Conj::No,
                 );
                 let factor = tau * (*head + dot);
-                *head = *head - factor;
+                *head -= factor;
                 subtract(tail, factor, v);
             }
         },

@@ -29,7 +29,9 @@ pub fn eigenvectors(a: MatRef<c64>, values: &[c64], vectors: &mut Matrix<c64>) -
     let mut factored: Option<Shifted> = None;
     for (j, (vector, image)) in vectors.chunks_mut(n).zip(images.chunks_mut(n)).enumerate() {
         subtract(image, values[j], vector);
-        let residual = if vector.iter().all(|x| x.is_finite()) { norm(image) } else { f64::MAX };
+        // An overflow leaves NaN, or zeros if it was in the vector's length.
+        let is_unit = vector.iter().map(c64::norm_sqr).sum::<f64>() > 0.5;
+        let residual = if is_unit { norm(image) } else { f64::MAX };
         if residual <= 50.0 * noise {
             continue;
         }
