@@ -197,10 +197,10 @@ impl Lapack {
         }
         let mut outputs: SmallVec<[_; 5]> = results
             .into_iter()
-            // SAFETY: XLA gives each result its own memory, for this call to write.
             .map(|Batch { rows, columns, bytes }| Batch {
                 rows,
                 columns,
+                // SAFETY: XLA gives each result its own memory, for this call to write.
                 bytes: unsafe { &mut *bytes },
             })
             .collect();
