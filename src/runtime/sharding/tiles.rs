@@ -1,6 +1,6 @@
 //! A tile assignment: an array of device numbers.
 
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
 
 use super::ShardingProto;
 use crate::error::Result;
@@ -112,25 +112,55 @@ impl Tiles {
     /// Takes the dimensions in the order `permutation`, and then reshapes them to `dims`.
     pub(super) fn rearrange(&mut self, permutation: &[usize], dims: Vec<i64>) {
         if !permutation.is_sorted() {
-            let (axes, devices) = (row_major(&self.dims), self.devices());
-            let places = walk(simplify(permutation.iter().map(|&dim| axes[dim])));
-            self.set_devices(places.map(|place| devices[place as usize]).collect());
+            self.order = match self.axes_along(&self.dims) {
+                Some(along) => {
+                    Order::Iota(simplify(permutation.iter().flat_map(|&dim| along[dim].clone())))
+                }
+                None => {
+                    let (axes, devices) = (row_major(&self.dims), self.devices());
+                    let places = walk(simplify(permutation.iter().map(|&dim| axes[dim])));
+                    Order::Listed(places.map(|place| devices[place as usize]).collect())
+                }
+            };
         }
         self.dims = dims;
     }
 
     /// Sorts the devices along the last dimension.
     pub(super) fn sort_groups(&mut self) {
-        let mut devices = self.devices();
-        let size = self.dims.last().map_or(1, |&size| size as usize);
-        devices.chunks_mut(size).for_each(<[_]>::sort_unstable);
-        self.set_devices(devices);
+        let size = *self.dims.last().unwrap_or(&1);
+        self.order = match self.axes_along(&[self.count() / size, size]) {
+            Some(mut along) => {
+                along[1].sort_by_key(|axis| -axis.stride);
+                Order::Iota(simplify(along.concat()))
+            }
+            None => {
+                let mut devices = self.devices();
+                devices.chunks_mut(size as usize).for_each(<[_]>::sort_unstable);
+                Order::Listed(devices)
+            }
+        };
     }
 
-    /// An iota stays one if it can.
-    fn set_devices(&mut self, devices: Vec<i64>) {
-        let iota = matches!(self.order, Order::Iota(_)).then(|| as_iota(&devices)).flatten();
-        self.order = iota.map_or(Order::Listed(devices), Order::Iota);
+    /// Deals an iota's axes out among `dims`, if each of those is made of whole factors of them.
+    fn axes_along(&self, dims: &[i64]) -> Option<Vec<Vec<Axis>>> {
+        let Order::Iota(axes) = &self.order else { return None };
+        let mut left = VecDeque::from(axes.clone());
+        let deal = |&(mut size): &i64| {
+            let mut dealt = Vec::new();
+            while size > 1 {
+                let mut axis = left.pop_front()?;
+                if size % axis.size != 0 {
+                    let rest = (axis.size % size == 0).then_some(axis.size / size)?;
+                    left.push_front(Axis { size: rest, ..axis });
+                    axis = Axis { size, stride: axis.stride * rest };
+                }
+                size /= axis.size;
+                dealt.push(axis);
+            }
+            Some(dealt)
+        };
+        dims.iter().map(deal).collect()
     }
 }
 
@@ -205,6 +235,19 @@ mod tests {
         fn an_iota_is_found_again_in_its_devices((dims, permutation) in iotas()) {
             let axes = transpose(&dims, &permutation).unwrap();
             prop_assert_eq!(as_iota(&Vec::from_iter(walk(axes.clone()))), Some(axes));
+        }
+
+        #[test]
+        fn an_iota_is_rearranged_as_its_list_is((dims, permutation) in iotas()) {
+            let iota = Tiles { order: Order::Iota(transpose(&dims, &permutation).unwrap()), dims };
+            let listed = Tiles { order: Order::Listed(iota.devices()), dims: iota.dims.clone() };
+            let reversed = Vec::from_iter((0..iota.dims.len()).rev());
+            let [iota, listed] = [iota, listed].map(|mut tiles| {
+                tiles.rearrange(&reversed, tiles.dims.clone());
+                tiles.sort_groups();
+                tiles.devices()
+            });
+            prop_assert_eq!(iota, listed);
         }
     }
 }
