@@ -266,14 +266,16 @@ def test_replicas_on_chosen_devices(mesh):
         lib.PjRtLoadedExecutableGetOuputShardings(program, pointers([None] * 2), 2)
 
 
-@pytest.mark.parametrize(
-    "settings", [{"replicas": 9}, {"partitions": 16}, {"replicas": 2, "devices": [1, 8]},
-                 {"replicas": 2, "devices": [1, 1]}],
-)  # fmt: skip
-@isolated()
-def test_devices_that_are_not_there(settings):
-    with pytest.raises(Failure, match="device"):
-        Mesh().compile(sum_over_replicas(), options(**settings))
+@isolated(timeout=50)
+def test_devices_that_are_not_there():
+    mesh = Mesh()
+    for settings in [{"replicas": 9}, {"partitions": 16}, {"replicas": 2, "devices": [1, 8]}]:
+        with pytest.raises(Failure, match="device"):
+            mesh.compile(sum_over_replicas(), options(**settings))
+    # Reactant.jl repeats a device to look at the code for a larger machine.
+    program = mesh.compile(sum_over_replicas(), options(replicas=2, devices=[1, 1]))
+    with pytest.raises(Failure, match="has the device cpu:1 twice"):
+        mesh.on_buffers(program, spread(mesh, [0, 0], [1, 1]))
 
 
 @isolated(timeout=50)

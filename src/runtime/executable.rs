@@ -50,10 +50,6 @@ impl Executable {
         }
         let (num_replicas, num_partitions, num_results) = loaded.counts()?;
         let devices = loaded.devices()?;
-        let mut seen = std::collections::HashSet::new();
-        if let Some(device) = devices.iter().find(|device| !seen.insert(device.id)) {
-            bail!(InvalidArgument, "the device {device} is in the device_assignment twice");
-        }
         let needs_gate = loaded.client.is_cpu
             && devices.len() <= 1
             && signature.as_ref().is_some_and(|signature| {

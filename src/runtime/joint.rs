@@ -5,6 +5,7 @@
 //! stuck behind a long queue, the plugin aborts. So such a program starts only on an idle client,
 //! with arguments that are known to be good.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::{Buffer, Device, Executable, Future, Launch, in_flight};
@@ -20,6 +21,10 @@ impl Executable {
         arguments: &[Arc<Buffer>],
         donatable: &[u8],
     ) -> Result<Launch> {
+        let mut seen = HashSet::new();
+        if let Some(device) = devices.iter().find(|device| !seen.insert(device.id)) {
+            bail!(InvalidArgument, "the program cannot run: it has the device {device} twice");
+        }
         let (client, mut turn) = (self.client(), None);
         wait::poll(|| {
             turn = client.joint_launch.try_lock();

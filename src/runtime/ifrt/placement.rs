@@ -1,6 +1,5 @@
 //! Where an array's parts are: what IFRT calls a sharding.
 
-use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 
@@ -11,6 +10,7 @@ use crate::runtime::{Client, Device};
 #[derive(Clone)]
 pub struct Placement {
     /// At least one, all of one client. The sharding's device numbers are places in this list.
+    /// Reactant.jl repeats a device to compile for more of them than there are.
     pub devices: Vec<Device>,
     pub memory_kind: Arc<str>,
     pub sharding: Arc<Sharding>,
@@ -29,10 +29,6 @@ impl Placement {
         else {
             bail!(InvalidArgument, "a sharding needs at least one device");
         };
-        let mut seen = HashSet::new();
-        if let Some(device) = devices.iter().find(|device| !seen.insert(device.id)) {
-            bail!(InvalidArgument, "the device {device} is in the sharding twice");
-        }
         sharding.check_devices(devices.len())?;
         let memory_kind = match memory_kind {
             Some(kind) if local.is_addressable => local.memory(&kind)?.kind,
