@@ -7,6 +7,7 @@ import numpy as np
 from harness import CPU_PLUGIN
 from jaxlib import xla_client as xla
 from library import CODES, DTYPES, Client, int64s, lib, pointers, raw, struct, take_text
+from wire import encode
 
 
 def proto(kind="OTHER", **fields):
@@ -30,35 +31,12 @@ def text(sharding):
 
 
 def options(replicas=1, partitions=1, devices=None, shardy=False):
-    made = xla.CompileOptions()
-    build = made.executable_build_options
-    build.num_replicas, build.num_partitions = replicas, partitions
-    build.use_spmd_partitioning, build.use_shardy_partitioner = partitions > 1, shardy
+    """A CompileOptionsProto. `devices` has the first replica's partitions, then the next's."""
+    build = [(1, -1), (4, replicas), (5, partitions), (6, partitions > 1), (19, shardy)]
     if devices:
-        made.device_assignment = xla.DeviceAssignment.create(
-            np.reshape(devices, (replicas, partitions))
-        )
-    # jaxlib's debug options are those of a newer XLA, so they are cut out: field 3 of field 3.
-    return edit(made.SerializeAsString(), lambda build: edit(build, lambda _: None))
-
-
-def edit(message, change):
-    """Changes field 3 of a protobuf message that has only varints and delimited fields."""
-
-    def varint(at):
-        end = next(index for index in range(at, len(message)) if message[index] < 128) + 1
-        return sum((byte & 127) << 7 * place for place, byte in enumerate(message[at:end])), end
-
-    start = 0
-    while True:
-        key, at = varint(start)
-        size, at = varint(at)
-        end = at + (size if key & 7 == 2 else 0)
-        if key >> 3 == 3:
-            new = change(message[at:end])
-            record = bytes([key, len(new) & 127 | 128, len(new) >> 7]) + new if new else b""
-            return message[:start] + record + message[end:]
-        start = end
+        each = [(3, [(1, id) for id in devices[p::partitions]]) for p in range(partitions)]
+        build.append((9, [(1, replicas), (2, partitions), *each]))
+    return encode([(3, build)])
 
 
 def read(array):
@@ -93,10 +71,10 @@ def boxes(sharding, dims):
 
 
 class Mesh(Client):
-    def __init__(self, count=8):
+    def __init__(self, count=8, handle=None):
         name = c.create_string_buffer(b"cpu_device_count")
         option = struct("ReactantOption")(name=c.addressof(name), kind=1, integer=count)
-        super().__init__(lib.ReactantClientCreate(bytes(CPU_PLUGIN), c.byref(option), 1))
+        super().__init__(handle or lib.ReactantClientCreate(bytes(CPU_PLUGIN), c.byref(option), 1))
         self.devices = [lib.ifrt_client_lookup_device(self.handle, id) for id in range(count)]
 
     def sharding(self, sharding, devices=range(8), memory=None):

@@ -76,6 +76,14 @@ def test_the_example(stand_ins, address, tmp_path):
     assert [node.result().stdout[:10] for node in nodes] == [f"node {n} has" for n in (2, 1, 0)]
 
 
+def test_a_lone_client_joins_a_job_for_ifrt(start, address):
+    nodes = start("ours", "ours")
+    join(nodes, address)
+    for number, record in enumerate(on_all(nodes, "make_ifrt_client(#, 2)")):
+        assert (record["node_id"], record["memory_fraction"]) == (f"int {number}", "float 0.5")
+        assert record[f"topology/{1 - number}"] == f"from {1 - number}"
+
+
 @pytest.mark.parametrize("victim, how", [(2, "SIGKILL"), (0, "SIGKILL"), (0, "SIGSTOP")])
 def test_losing_one_of_four_fails_the_others_cleanly(start, address, victim, how):
     nodes = start(*["ours"] * 4)

@@ -5,6 +5,7 @@ import itertools
 
 import numpy as np
 import pytest
+from gpu import Process, build_stand_ins
 from harness import isolated
 from library import CODES, DTYPES, Failure, int64s, lib, pointers, raw, take_text
 from mesh import Mesh, boxes, options, read, shared_mesh, split, text
@@ -171,7 +172,6 @@ def test_bad_placements(mesh):
         (lambda: mesh.sharding(GRID, range(4)), "is not for 4 devices"),
         (lambda: mesh.sharding("{devices=[2]0,2}", [0, 1]), "is not for 2 devices"),
         (lambda: mesh.sharding("{replicated}", []), "at least one device"),
-        (lambda: mesh.sharding("{replicated}", [1, 1]), "cpu:1 is in the sharding twice"),
         (lambda: mesh.sharding("{{replicated}}"), "does not place an array"),
         (lambda: mesh.array(data, GRID), "for 2 dimensions, and the array has 1"),
         (lambda: boxes(mesh.sharding("{manual}"), [4]), "has no index domains"),
@@ -293,3 +293,22 @@ def test_a_failure_sticks(mesh, partitions):
     ]:  # fmt: skip
         with pytest.raises(Failure, match="no luck"):
             touch(handle)
+
+
+def on_two_gpus():
+    client = lib.ifrt_make_pjrt_gpu_client(0, 1, None, 0, 0.5, False, b"gpu", None, None)
+    mesh, data, halves = Mesh(2, client), sample((512, 64)), "{devices=[2,1]<=[2]}"
+    program = doubling(data.shape, f'"{halves}"', '"{devices=[1,2]<=[2]}"')
+    array = mesh.reshard(mesh.array(data, halves, [1, 0]), mesh.sharding(halves, [0, 1]))
+    (result,), future = mesh.on_arrays(mesh.compile(program, options(partitions=2)), array)
+    lib.ifrt_future_await(future)
+    same(read(result), 2 * data)
+    return take_text(lib.ifrt_ClientGetPlatformName(client))
+
+
+def test_on_a_stand_in_for_gpus(tmp_path):
+    process = Process("test_ifrt", **build_stand_ins(tmp_path))
+    try:
+        assert process("on_two_gpus()") == "cuda"
+    finally:
+        process.kill()

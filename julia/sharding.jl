@@ -70,7 +70,17 @@ function training()
     end
 end
 
-thrower(x) = (Ops.throw("the sum is positive", sum(x) > 0); x * x)
+"Only the first device throws. The others go on to the product's collectives."
+function thrower(x)
+    Ops.hlo_call("""
+        func.func @main(%positive: tensor<i1>) -> tensor<i1> {
+            stablehlo.custom_call @xla_throw_error(%positive) {api_version = 4 : i32,
+                backend_config = {message = "the sum is positive"}, has_side_effect = true,
+                mhlo.sharding = "{maximal device=0}"} : (tensor<i1>) -> ()
+            return %positive : tensor<i1>
+        }""", sum(x) > 0)
+    return x * x
+end
 
 function failure()
     x = abs.(sample(8, 8))

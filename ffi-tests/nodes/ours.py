@@ -33,6 +33,13 @@ def make_client(node, nodes):
     return take_record()
 
 
+def make_ifrt_client(node, nodes):
+    alone = gpu_client().handle
+    take_record()
+    lib.ifrt_pjrt_make_client_with_default_kv_store(alone, node, nodes, job, None, b"gpu")
+    return take_record()
+
+
 def shutdown():
     lib.distributed_runtime_client_shutdown(job)
 
