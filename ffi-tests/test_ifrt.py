@@ -79,6 +79,7 @@ def test_memories(mesh):
     assert "memory_kind: device" in describe(moved)
     same(read(pinned), data)
     same(read(moved), data)
+    same(read(mesh.on_arrays(gspmd(mesh, data.shape, GRID, ROWS), pinned)[0][0]), 2 * data)
     with pytest.raises(Failure, match='no memory of the kind "tape", only .*pinned_host'):
         mesh.shard(data, memory=b"tape")
 

@@ -71,40 +71,39 @@ impl Array {
     /// already has goes from device to device, and any other by way of the host.
     pub fn reshard(&self, placement: Arc<Placement>) -> Result<Self> {
         let parts = placement.local_parts(self.shape.dims())?;
-        let same_cut =
-            self.placement.sharding == placement.sharding && self.shards.len() == parts.len();
-        let mut sources = HashMap::<_, Vec<_>>::new();
-        if !(same_cut && placement.sharding.varies()) {
-            for (shard, domain) in self.valid_shards()? {
-                sources.entry(domain).or_default().push(shard);
-            }
-        }
-        let (mut whole, mut shards) = (None, Vec::new());
-        for (place, (device, domain)) in parts.iter().enumerate() {
-            let source = match sources.get(domain) {
-                Some(all) => {
-                    all.iter().find(|shard| shard.device == **device).or(all.first()).copied()
-                }
-                None => placement
-                    .sharding
-                    .varies()
-                    .then(|| self.shards.get(place))
-                    .flatten()
-                    .filter(|_| same_cut),
+        let sources = self.sources(&placement, &parts)?;
+        let whole = if sources.iter().any(Option::is_none) { self.to_vec()? } else { Vec::new() };
+        let shard = |((device, domain), source): (&(&Device, Domain), Option<&Buffer>)| {
+            let shard = match source {
+                Some(shard) if shard.device == **device => shard.share(),
+                Some(shard) => shard.copy_to(device),
+                None => upload_part(device, &self.shape, &whole, domain),
             };
-            let shard = match (source, &mut whole) {
-                (Some(shard), _) if shard.device == **device => shard.share()?,
-                (Some(shard), _) => shard.copy_to(device)?,
-                (None, Some(whole)) => {
-                    upload_part(device, &self.shape, Vec::as_slice(whole), domain)?
-                }
-                (None, whole) => {
-                    upload_part(device, &self.shape, whole.insert(self.to_vec()?), domain)?
-                }
-            };
-            shards.push(shard.into_memory(&placement.memory_kind)?);
-        }
+            shard?.into_memory(&placement.memory_kind)
+        };
+        let shards = parts.iter().zip(sources).map(shard).collect::<Result<_>>()?;
         Ok(Self { shape: self.shape.clone(), placement, shards })
+    }
+
+    /// For each of the `parts` of `placement`, the nearest shard that is just that part.
+    fn sources(
+        &self,
+        placement: &Placement,
+        parts: &[(&Device, Domain)],
+    ) -> Result<Vec<Option<&Buffer>>> {
+        let is_same_cut =
+            self.placement.sharding == placement.sharding && self.shards.len() == parts.len();
+        if is_same_cut && placement.sharding.varies() {
+            return Ok(self.shards.iter().map(|shard| Some(&**shard)).collect());
+        }
+        let mut holders = HashMap::<_, Vec<&Buffer>>::new();
+        for (shard, domain) in self.valid_shards()? {
+            holders.entry(domain).or_default().push(shard);
+        }
+        let nearest = |(device, domain): &(&Device, Domain)| {
+            holders.get(domain)?.iter().copied().min_by_key(|shard| shard.device != **device)
+        };
+        Ok(parts.iter().map(nearest).collect())
     }
 
     fn to_vec(&self) -> Result<Vec<u8>> {
