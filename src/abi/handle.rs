@@ -97,6 +97,18 @@ pub trait Handle: Sized {
         }
     }
 
+    /// Makes a live handle stand for `object` from now on.
+    fn replace(handle: *const Self, object: Arc<Self::Object>) {
+        let token = handle as usize;
+        let mut entry = SLOTS.get(token & MASK).map(|slot| slot.0.lock());
+        let live = entry.as_mut().filter(|entry| entry.token == token);
+        let old = live
+            .and_then(|entry| entry.object.as_mut())
+            .map(|(old, _)| std::mem::replace(old, object));
+        drop(entry);
+        drop(old);
+    }
+
     /// Frees the handle, unless it is NULL, freed or of another kind.
     #[inline]
     fn free(handle: *const Self) {

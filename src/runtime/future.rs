@@ -62,6 +62,12 @@ impl Future {
         Self::shared(client.api(), std::ptr::null_mut())
     }
 
+    /// The shared future that can stand for a joint one that has succeeded.
+    pub fn slim(&self) -> Option<Arc<Self>> {
+        (self.is_joint() && self.has_succeeded())
+            .then(|| Self::shared(self.api, std::ptr::null_mut()))
+    }
+
     /// How the work ended, if it has.
     #[inline]
     pub fn outcome(&self) -> Option<&Result<()>> {

@@ -176,5 +176,13 @@ pub extern "C-unwind" fn ifrt_future_is_ready(future: *mut FutureType) -> u8 {
 /// As `FutureAwait`.
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn ifrt_future_await(future: *mut FutureType) {
-    FutureAwait(future)
+    guard(|| {
+        let running = FutureType::get(future)?;
+        running.wait()?;
+        // Reactant.jl never frees the handle, so let go of all that is behind it.
+        if let Some(done) = running.slim() {
+            FutureType::replace(future, done);
+        }
+        Ok(())
+    })
 }
