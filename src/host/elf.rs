@@ -84,6 +84,19 @@ pub fn import_slots<const N: usize>(address: usize, names: [&CStr; N]) -> Result
     Ok(slots)
 }
 
+/// Whether the library that contains `address`, which stays loaded, has `text` among its constants.
+pub fn has_constant(address: usize, text: &CStr) -> bool {
+    let Some(library) = Library::containing(address) else { return false };
+    let loads = library.headers.iter().filter(|header| header.p_type == libc::PT_LOAD);
+    loads.zip(library.segments(libc::PT_LOAD)).any(|(header, segment)| {
+        // SAFETY: the segment is mapped, and is read only if it is readable and never written.
+        let bytes =
+            || unsafe { std::slice::from_raw_parts(segment.start as *const u8, segment.len()) };
+        header.p_flags & (libc::PF_R | libc::PF_W) == libc::PF_R
+            && memchr::memmem::find(bytes(), text.to_bytes_with_nul()).is_some()
+    })
+}
+
 #[derive(Clone, Copy)]
 pub struct Library {
     base: usize,

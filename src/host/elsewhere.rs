@@ -11,6 +11,18 @@ pub fn with_variable<R>(_name: &str, _value: &str, body: impl FnOnce() -> R) -> 
     body()
 }
 
+pub fn with_edited_variable<R>(
+    _name: &str,
+    _edit: impl FnOnce(Option<&std::ffi::OsStr>) -> Option<String>,
+    body: impl FnOnce() -> R,
+) -> R {
+    body()
+}
+
+pub fn has_constant(_address: usize, _text: &std::ffi::CStr) -> bool {
+    false
+}
+
 /// Enzyme's passes are published only for Linux.
 pub mod child {
     pub type Channel = std::fs::File;

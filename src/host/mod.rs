@@ -32,7 +32,9 @@ pub mod system;
 #[cfg(target_os = "linux")]
 pub mod thread_variable;
 #[cfg(target_os = "linux")]
-pub use environment::with_variable;
+pub use elf::has_constant;
+#[cfg(target_os = "linux")]
+pub use environment::{with_edited_variable, with_variable};
 #[cfg(not(target_os = "linux"))]
 mod elsewhere;
 #[cfg(not(target_os = "linux"))]

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::device::Description;
 use super::fields::Fields;
-use super::{Device, Executable, cache, in_flight};
+use super::{Device, Executable, cache, in_flight, joint};
 use crate::distributed::{self, Node};
 use crate::error::{Context, Result};
 use crate::host::thread_variable::ThreadVariable;
@@ -105,6 +105,7 @@ impl Client {
         let doing = || format!("cannot make a client of {plugin}");
         // SAFETY: the options outlive the call.
         let create = || unsafe { plugin.api.call(args) };
+        let create = || joint::without_time_limit(plugin, options, create);
         let raw = host::blocking(|| host::signals::preserved(create)).context(doing)?.client;
         let mut client = Self {
             plugin,
