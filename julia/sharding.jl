@@ -76,7 +76,8 @@ function thrower(x)
         func.func @main(%positive: tensor<i1>) -> tensor<i1> {
             stablehlo.custom_call @xla_throw_error(%positive) {api_version = 4 : i32,
                 backend_config = {message = "the sum is positive"}, has_side_effect = true,
-                mhlo.sharding = "{maximal device=0}"} : (tensor<i1>) -> ()
+                sdy.sharding = #sdy.sharding_per_value<[<mesh<[], device_ids=[0]>, []>]>}
+                : (tensor<i1>) -> ()
             return %positive : tensor<i1>
         }""", sum(x) > 0)
     return x * x
