@@ -47,6 +47,10 @@ pub struct EnzymeXLATransformPassesOptions {
 const ENABLE_DOT_FORMATION_PASSES: bool = true;
 const MAX_REUSED_CONST_PROP_SIZE: i64 = 1024;
 
+/// The pinned worker's versions read out of bounds when they evaluate a concatenation of splat
+/// integer constants, as `x[[1, 6, 12]]` makes. They only optimize, so they are always left out.
+const UNSOUND: &str = "gather_op_canon scatter_op_canon reduce_const_prop";
+
 /// The main patterns and the lowering patterns, each separated by semicolons.
 pub fn lists(
     options: &EnzymeXLATransformPassesOptions,
@@ -86,7 +90,7 @@ pub fn lists(
     ];
     let request = Request::Patterns {
         options: arguments.map(ToString::to_string).join(" "),
-        excluded: excluded.join(" "),
+        excluded: format!("{UNSOUND} {}", excluded.join(" ")),
     };
     let reply = worker::ask(request)?;
     let (main, lowering) = reply.split_once('\n').unwrap_or((&reply, ""));
