@@ -3,8 +3,7 @@
 //! A worker starts on first use and serves one request at a time. Threads that ask at once get a
 //! worker each.
 
-use std::fs::File;
-use std::io::{self, Read, Seek, Write};
+use std::io::{self, Write};
 use std::process::{Command, ExitStatus};
 use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
@@ -13,8 +12,9 @@ use parking_lot::Mutex;
 
 use super::python;
 use crate::error::{Context, Error, Result};
+use crate::host;
+use crate::host::process::{self, Channel, Printed};
 use crate::host::store::{Key, PASSES};
-use crate::host::{self, child};
 use crate::plugin::{COMPILER, WORKER_FOLDER};
 
 const SCRIPT: &str = include_str!("worker.py");
@@ -66,11 +66,11 @@ struct Reply {
 fn ask_worker(request: Request) -> Result<Reply> {
     let _span = crate::span!("Enzyme passes");
     let Worker { mut connection, keeper } = Worker::take_idle().map_or_else(Worker::start, Ok)?;
-    let (mut connection, outcome) = host::offload(move || {
+    let (connection, outcome) = host::offload(move || {
         let outcome = connection.exchange(&request);
         Ok((connection, outcome))
     })?;
-    let printed = connection.take_printed();
+    let printed = String::from_utf8_lossy(&connection.printed.take()).into_owned();
     let (status, text) = match outcome {
         Ok(reply) => reply,
         Err(_) => return Err(keeper.explain(connection.started, &printed)),
@@ -98,8 +98,7 @@ impl Worker {
     }
 
     fn spawn(mut command: Command) -> io::Result<Self> {
-        let printed = tempfile::tempfile()?;
-        let channel = child::connect(command.stderr(printed.try_clone()?))?;
+        let (channel, printed) = process::connect(&mut command)?;
         let connection = Connection { channel, printed, started: false };
         Ok(Self { connection, keeper: Keeper::spawn(command)? })
     }
@@ -110,8 +109,7 @@ impl Worker {
         idle.extract_if(.., |worker| worker.keeper.host != std::process::id())
             .for_each(std::mem::forget);
         // One may have been killed while it waited.
-        std::iter::from_fn(|| idle.pop())
-            .find(|worker| child::is_listening(&worker.connection.channel))
+        std::iter::from_fn(|| idle.pop()).find(|worker| worker.connection.channel.is_open())
     }
 
     fn keep_idle(self) {
@@ -165,8 +163,8 @@ impl Keeper {
 }
 
 struct Connection {
-    channel: child::Channel,
-    printed: File,
+    channel: Channel,
+    printed: Printed,
     started: bool,
 }
 
@@ -176,34 +174,12 @@ impl Connection {
             self.receive_reply()?;
             self.started = true;
         }
-        for part in request.parts() {
-            self.channel.write_all(&(part.len() as u64).to_le_bytes())?;
-            self.channel.write_all(part)?;
-        }
+        request.parts().iter().try_for_each(|part| self.channel.send(part))?;
         self.receive_reply()
     }
 
-    fn receive_reply(&mut self) -> io::Result<(String, String)> {
-        Ok((self.receive()?, self.receive()?))
-    }
-
-    fn receive(&mut self) -> io::Result<String> {
-        let mut length = [0; 8];
-        self.channel.read_exact(&mut length)?;
-        let length = u64::from_le_bytes(length);
-        let text = io::read_to_string((&mut self.channel).take(length))?;
-        if text.len() as u64 == length {
-            Ok(text)
-        } else {
-            Err(io::ErrorKind::UnexpectedEof.into())
-        }
-    }
-
-    /// The worker shares the file's offset, so its next line goes to the start again.
-    fn take_printed(&mut self) -> String {
-        let (file, mut bytes) = (&mut self.printed, Vec::new());
-        let _ = file.rewind().and_then(|()| file.read_to_end(&mut bytes));
-        let _ = file.rewind().and_then(|()| file.set_len(0));
-        String::from_utf8_lossy(&bytes).into_owned()
+    fn receive_reply(&self) -> io::Result<(String, String)> {
+        let receive = || String::from_utf8(self.channel.receive()?).map_err(io::Error::other);
+        Ok((receive()?, receive()?))
     }
 }

@@ -23,19 +23,6 @@ pub fn has_constant(_address: usize, _text: &std::ffi::CStr) -> bool {
     false
 }
 
-/// Enzyme's passes are published only for Linux.
-pub mod child {
-    pub type Channel = std::fs::File;
-
-    pub fn connect(_: &mut std::process::Command) -> std::io::Result<Channel> {
-        Err(super::unsupported())
-    }
-
-    pub fn is_listening(_: &Channel) -> bool {
-        false
-    }
-}
-
 /// The plugin keeps its own allocator.
 pub mod pool {
     #[derive(Clone, Copy)]
@@ -61,7 +48,23 @@ pub mod process {
 
     pub enum Channel {}
 
+    pub enum Printed {}
+
+    impl Printed {
+        pub fn take(&self) -> Vec<u8> {
+            match *self {}
+        }
+    }
+
+    pub fn connect(_: &mut std::process::Command) -> io::Result<(Channel, Printed)> {
+        Err(super::unsupported())
+    }
+
     impl Channel {
+        pub fn is_open(&self) -> bool {
+            match *self {}
+        }
+
         pub fn send(&self, _: &[u8]) -> io::Result<()> {
             match *self {}
         }

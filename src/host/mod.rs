@@ -16,8 +16,6 @@ pub mod trace;
 pub mod wait;
 
 #[cfg(target_os = "linux")]
-pub mod child;
-#[cfg(target_os = "linux")]
 mod elf;
 #[cfg(target_os = "linux")]
 mod environment;

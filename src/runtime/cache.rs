@@ -3,13 +3,8 @@
 use std::io::{BufRead, BufReader};
 use std::sync::LazyLock;
 
-use parking_lot::Mutex;
-
 use super::{Client, Source};
 use crate::host::store::Key;
-
-/// Each value that `XLA_FLAGS` has had. A plugin reads it once, at a moment that we cannot see.
-static FLAGS: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
 /// XLA compiles for this processor's features, and splits loops for its number of cores.
 static PROCESSOR: LazyLock<Option<String>> = LazyLock::new(|| {
@@ -24,19 +19,13 @@ static PROCESSOR: LazyLock<Option<String>> = LazyLock::new(|| {
     Some(format!("{fields} {:?} {limits:?}", std::thread::available_parallelism().ok()?))
 });
 
-/// Returns the flags that a plugin may be using.
-pub fn note_flags() -> String {
-    let mut flags =
-        std::env::var_os("XLA_FLAGS").unwrap_or_default().to_string_lossy().into_owned();
+/// The flags that the client's plugin goes by.
+pub fn flags(client: &Client) -> String {
+    let flags = client.plugin.flags().to_string_lossy();
     // Anything but flags is the name of a file of them.
-    if !flags.trim_start().starts_with('-') {
-        flags = std::fs::read_to_string(&flags).unwrap_or(flags);
-    }
-    let mut seen = FLAGS.lock();
-    if !seen.contains(&flags) {
-        seen.push(flags);
-    }
-    seen.join("\n")
+    let file =
+        (!flags.trim_start().starts_with('-')).then(|| std::fs::read_to_string(&*flags).ok());
+    file.flatten().unwrap_or_else(|| flags.into_owned())
 }
 
 /// There is none for a plugin whose build is unknown.
@@ -45,7 +34,6 @@ pub fn key(client: &Client, source: &Source, resolved_options: &[u8]) -> Option<
     if client.node.count > 1 {
         return None;
     }
-    let flags = note_flags();
     let devices = client
         .descriptions
         .iter()
@@ -56,7 +44,7 @@ pub fn key(client: &Client, source: &Source, resolved_options: &[u8]) -> Option<
         client.platform_version.as_bytes(),
         String::from_iter(devices).as_bytes(),
         PROCESSOR.as_ref()?.as_bytes(),
-        flags.as_bytes(),
+        flags(client).as_bytes(),
         resolved_options,
         source.code(),
     ]))

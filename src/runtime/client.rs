@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::device::Description;
 use super::fields::Fields;
-use super::{Device, Executable, cache, in_flight, joint};
+use super::{Device, Executable, in_flight, joint};
 use crate::distributed::{self, Node};
 use crate::error::{Context, Result};
 use crate::host::thread_variable::ThreadVariable;
@@ -91,7 +91,6 @@ impl Client {
             }
         }
         host::callback::refuse("make a client")?;
-        cache::note_flags();
         plugin.prepare()?;
         handlers::register_builtins()?;
 

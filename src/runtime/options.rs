@@ -153,7 +153,7 @@ impl Options {
     /// name, they do not need the plugin's defaults to be known.
     fn with_our_defaults(mut self, client: &Client, source: &Source) -> Self {
         for defaults::Setting { number, name, value } in defaults::choose(client, source) {
-            if !self.debug.0.contains_key(&number) && !super::cache::note_flags().contains(name) {
+            if !self.debug.0.contains_key(&number) && !super::cache::flags(client).contains(name) {
                 let entry = Record::message([(1, Record::delimited(name.as_bytes())), (2, value)]);
                 // The last entry of a name wins, so the host's own come after.
                 self.top.0.entry(OVERRIDES).or_default().insert(0, entry);

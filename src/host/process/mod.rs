@@ -9,13 +9,13 @@ mod printed;
 
 use std::ffi::c_int;
 use std::io::{self, Read, Write};
-use std::os::fd::{AsRawFd, RawFd};
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
-use std::process::ExitStatus;
+use std::process::{Command, ExitStatus};
 use std::time::{Duration, Instant};
 
-use self::printed::Printed;
+pub use self::printed::Printed;
 use super::wait;
 use crate::error::Result;
 
@@ -44,12 +44,26 @@ impl Channel {
         }
     }
 
+    /// False once the other process has gone.
+    pub fn is_open(&self) -> bool {
+        !self.poll(libc::POLLRDHUP, Duration::ZERO)
+    }
+
     /// Sleeps until one of `events` or a hang-up, and says whether it came in time.
     fn poll(&self, events: i16, longest: Duration) -> bool {
         let mut entry = libc::pollfd { fd: self.0.as_raw_fd(), events, revents: 0 };
         // SAFETY: there is one entry.
         unsafe { libc::poll(&mut entry, 1, longest.as_micros().div_ceil(1000) as c_int) > 0 }
     }
+}
+
+/// Makes a channel the command's stdin and stdout, and collects its stderr. The command holds the
+/// other end until it is dropped.
+pub fn connect(command: &mut Command) -> io::Result<(Channel, Printed)> {
+    let ((ours, theirs), printed) = (UnixStream::pair()?, Printed::new()?);
+    let theirs = OwnedFd::from(theirs);
+    command.stdin(theirs.try_clone()?).stdout(theirs).stderr(printed.0.try_clone()?);
+    Ok((Channel(ours), printed))
 }
 
 pub enum Heard {
