@@ -36,9 +36,17 @@ def state_and_parent(process):
     return state, int(parent)
 
 
+def is_compile_worker(process):
+    try:
+        return Path(f"/proc/{process}/comm").read_text() == "reactant-worker\n"
+    except OSError:
+        return True
+
+
 def workers(host=None):
     processes = [int(path.name) for path in Path("/proc").glob("[0-9]*")]
-    return [p for p in processes if state_and_parent(p)[1] == (host or os.getpid())]
+    children = [p for p in processes if state_and_parent(p)[1] == (host or os.getpid())]
+    return [child for child in children if not is_compile_worker(child)]
 
 
 def wait_until(condition):
