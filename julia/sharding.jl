@@ -70,17 +70,17 @@ function training()
     end
 end
 
-"Only the first device throws. The others go on to the product's collectives."
+"The devices go on to the product's collectives after they have thrown."
 function thrower(x)
-    Ops.hlo_call("""
+    positive = only(Ops.hlo_call("""
         func.func @main(%positive: tensor<i1>) -> tensor<i1> {
-            stablehlo.custom_call @xla_throw_error(%positive) {api_version = 4 : i32,
-                backend_config = {message = "the sum is positive"}, has_side_effect = true,
-                sdy.sharding = #sdy.sharding_per_value<[<mesh<[], device_ids=[0]>, []>]>}
-                : (tensor<i1>) -> ()
-            return %positive : tensor<i1>
-        }""", sum(x) > 0)
-    return x * x
+            %same = stablehlo.custom_call @xla_throw_error(%positive) {api_version = 4 : i32,
+                backend_config = {message = "the sum is positive"}, output_operand_aliases =
+                [#stablehlo.output_operand_alias<output_tuple_indices = [], operand_index = 0,
+                operand_tuple_indices = []>]} : (tensor<i1>) -> tensor<i1>
+            return %same : tensor<i1>
+        }""", sum(x) > 0))
+    return ifelse.(positive, -x, x) * x
 end
 
 function failure()
