@@ -15,6 +15,8 @@ pub mod store;
 pub mod trace;
 pub mod wait;
 
+mod exit;
+
 #[cfg(target_os = "linux")]
 mod elf;
 #[cfg(target_os = "linux")]

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::julia;
+use super::{exit, julia};
 use crate::error::{Context, Result, catch_panic};
 
 /// How often offloaded work that waits looks whether it is abandoned.
@@ -60,6 +60,8 @@ pub fn until(
     sleep: impl Fn(Duration),
 ) -> Result<bool> {
     let julia = julia::main_thread();
+    // Work that an exit handler began is not for `exit` to stop.
+    let before_exit = !exit::is_stopping_work();
     let abandoned = ABANDONED.try_with(|flag| flag.get().cloned()).ok().flatten();
     julia::blocking(|| {
         while !condition() {
@@ -70,7 +72,7 @@ pub fn until(
                 (Some(julia), _) => julia.interrupted_during(|slice| sleep(left.min(slice))),
                 (None, Some(abandoned)) => {
                     sleep(left.min(SLICE));
-                    abandoned.load(SeqCst)
+                    abandoned.load(SeqCst) || before_exit && exit::is_stopping_work()
                 }
                 (None, None) => {
                     sleep(left);
@@ -97,6 +99,7 @@ pub fn offload_until<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<Option<T>> {
     let (done, abandoned) = (Arc::new(Signal::default()), Arc::new(AtomicBool::new(false)));
+    let before_exit = exit::Work::begin()?;
     let (signal, flag) = (done.clone(), abandoned.clone());
     let thread = thread::Builder::new().name("reactant-work".into()).stack_size(OFFLOAD_STACK);
     let thread = thread
@@ -104,6 +107,7 @@ pub fn offload_until<T: Send + 'static>(
             let _ = ABANDONED.with(|own| own.set(flag));
             let result = catch_panic(work);
             signal.set();
+            drop(before_exit);
             result
         })
         .context(|| "cannot start a thread")?;
