@@ -23,11 +23,18 @@ pub fn choose(client: &Client, source: &Source) -> Vec<Setting> {
     // Tuned for these processors, LLVM leaves a reduction by those two scalar, and a softmax takes
     // over twice as long. The names are the same in text and in bytecode.
     let has = |name: &str| memchr::memmem::find(source.code(), name.as_bytes()).is_some();
-    if is_amd_with_avx512() && has("reduce") && (has("maximum") || has("minimum")) {
+    let is_slow = is_amd_with_avx512() && has("reduce") && (has("maximum") || has("minimum"));
+    if is_slow || is_under_valgrind() {
         let avx2 = Record::message([(1, Record::delimited(b"AVX2"))]);
         settings.push(Setting { number: 333, name: "xla_cpu_max_isa", value: avx2 });
     }
     settings
+}
+
+/// It cannot run AVX-512, which the compile worker and the cache would otherwise give it.
+fn is_under_valgrind() -> bool {
+    let preloaded = std::env::var("LD_PRELOAD").unwrap_or_default();
+    cfg!(target_arch = "x86_64") && preloaded.contains("vgpreload")
 }
 
 fn is_amd_with_avx512() -> bool {
