@@ -1,6 +1,7 @@
 //! Clients, devices, buffers, executables and futures, as safe Rust.
 
 mod buffer;
+mod bytecode;
 mod cache;
 mod client;
 mod compile;

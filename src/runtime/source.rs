@@ -1,8 +1,7 @@
 //! A program as the host gave it: StableHLO text or bytecode, within our limits.
 
+use super::bytecode;
 use crate::error::Result;
-
-const BYTECODE_MAGIC: &[u8] = b"ML\xefR";
 
 /// The program, then a NUL: MLIR's lexer reads one byte past the end.
 #[derive(Clone)]
@@ -23,11 +22,15 @@ impl Source {
         let decoded =
             encoding_rs::Encoding::for_bom(code).map(|(encoding, _)| encoding.decode(code).0);
         let code = decoded.as_deref().map_or(code, str::as_bytes);
-        if !code.starts_with(BYTECODE_MAGIC) && nesting(code) > Self::MAX_NESTING {
+        let limit = Self::MAX_NESTING;
+        let (what, is_too_deep) = match code.starts_with(bytecode::MAGIC) {
+            true => ("regions", bytecode::nests_deeper_than(limit, code)),
+            false => ("brackets", nesting(code) > limit),
+        };
+        if is_too_deep {
             bail!(
                 InvalidArgument,
-                "the program's brackets are nested deeper than the limit of {}",
-                Self::MAX_NESTING
+                "the program's {what} are nested deeper than the limit of {limit}"
             );
         }
         Ok(Self([code, b"\0"].concat()))
