@@ -58,7 +58,8 @@ static inline int64_t value_of(PjRtBuffer *buffer) {
 static inline PjRtBuffer *run(PjRtLoadedExecutable *program, PjRtBuffer *argument, uint8_t donate,
                               FutureType **future) {
   PjRtBuffer *result = NULL;
-  XLAExecute(program, 1, &argument, &donate, 1, &result, NULL, future);
+  uint8_t has_future;
+  XLAExecute(program, 1, &argument, &donate, 1, &result, future ? &has_future : NULL, future);
   return result;
 }
 
