@@ -2,7 +2,7 @@
 
 from xml.etree import ElementTree
 
-from harness import build, run
+from harness import CPU_PLUGIN, build, run
 from library import LIBRARY
 from test_host import RETURNING
 
@@ -25,8 +25,12 @@ def findings(program, *arguments, folder):
         frames = [(f.findtext("obj"), f.findtext("fn")) for f in error.find("stack")]
         is_ours = any(file == str(LIBRARY) for file, _ in frames)
         is_ours &= all(function != PLUGINS_OWN for _, function in frames)
-        if is_ours or not error.findtext("kind").startswith("Leak"):
-            found.append((error.findtext("kind"), [function for _, function in frames[:14]]))
+        kind = error.findtext("kind")
+        # The plugin's RE2 and protobuf read memory that they have not set.
+        if kind.startswith("Uninit") and frames[0][0] == str(CPU_PLUGIN.resolve()):
+            continue
+        if is_ours or not kind.startswith("Leak"):
+            found.append((kind, [function for _, function in frames[:14]]))
     return found
 
 
