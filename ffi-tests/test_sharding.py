@@ -9,7 +9,8 @@ import pytest
 from harness import build, isolated, run
 from jaxlib import xla_client as xla
 from library import Failure, download, lib, pointers, raw
-from mesh import Mesh, boxes, hlo, options, proto, shared_mesh, text
+from mesh import Mesh, boxes, hlo, options, proto, read, shared_mesh, text
+from mlir_host import Mlir
 
 EIGHT = "--xla_force_host_platform_device_count=8"
 Kind = xla.OpSharding.Type
@@ -223,6 +224,40 @@ def test_from_c_beside_jax(tmp_path, case):
         np.testing.assert_array_equal(buffers, arrays)
         for other in [one, expected]:
             np.testing.assert_allclose(buffers, other, rtol=1e-5, atol=2e-6)
+
+
+def rewrite(patterns):
+    apply = "transform-interpreter,enzyme-hlo-remove-transform"
+    return f"enzyme-hlo-generate-td{{patterns={patterns}}},{apply}"
+
+
+def test_rotations_and_wraps_with_reactants_passes(mesh):
+    rows = '{sdy.sharding = #sdy.sharding<@mesh, [{"x"}]>}'
+    program = f"""sdy.mesh @mesh = <["x"=8]>
+    func.func @main(%x: tensor<64xf32> {rows}) -> (tensor<64xf32>, tensor<72xf32>) {{
+      %a = "enzymexla.rotate"(%x) <{{amount = 1 : i32, dimension = 0 : i32}}>
+        : (tensor<64xf32>) -> tensor<64xf32>
+      %b = "enzymexla.rotate"(%x) <{{amount = 2 : i32, dimension = 0 : i32}}>
+        : (tensor<64xf32>) -> tensor<64xf32>
+      %c = stablehlo.add %a, %b : tensor<64xf32>
+      %d = "enzymexla.rotate"(%c) <{{amount = 11 : i32, dimension = 0 : i32}}>
+        : (tensor<64xf32>) -> tensor<64xf32>
+      %e = "enzymexla.wrap"(%x) <{{lhs = 4 : i64, rhs = 4 : i64, dimension = 0 : i64}}>
+        : (tensor<64xf32>) -> tensor<72xf32>
+      return %d, %e : tensor<64xf32>, tensor<72xf32>
+    }}"""
+    optimize = "optimize-communication{rotate_spmd=1 multirotate_custom_call=1 wrap_custom_call=1}"
+    passes = [
+        "sdy-propagation-pipeline,sdy-close-shardings", rewrite("recognize_multirotate"), optimize,
+        rewrite("lower_rotate;lower_wrap"), optimize,
+    ]  # fmt: skip
+    mlir, x = Mlir(), np.arange(64, dtype=np.float32)
+    module = mlir.parse(program)
+    mlir.run(module, ",".join(passes))
+    executable = mlir.compile(mesh, module, options(partitions=8, shardy=True))
+    (rotated, wrapped), _ = mesh.on_arrays(executable, mesh.array(x, "{devices=[8]<=[8]}"))
+    np.testing.assert_array_equal(read(rotated), np.roll(x, -12) + np.roll(x, -13))
+    np.testing.assert_array_equal(read(wrapped), np.pad(x, 4, "wrap"))
 
 
 def sum_over_replicas(before="%y = stablehlo.add %x, %x : tensor<4096xf32>"):

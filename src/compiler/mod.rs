@@ -4,6 +4,7 @@
 //! build their modules. The *worker* is a process that runs Enzyme's passes on a module's text.
 
 mod booleans;
+mod communication;
 pub mod dialects;
 pub mod in_place;
 pub mod julia;

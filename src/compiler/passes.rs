@@ -6,7 +6,7 @@ use super::booleans::{Spelling, respell};
 use super::mlir::*;
 use super::pipeline::{self, Pass};
 use super::worker::{self, Request};
-use super::{linalg, shardy, symbols};
+use super::{communication, linalg, shardy, symbols};
 use crate::error::Result;
 
 /// Passes that only prepare a module for XLA, and whose work the plugin does itself when it
@@ -105,6 +105,9 @@ pub fn run(steps: Vec<Step>, module: MlirOperation) -> Result<()> {
                     linalg::lower_factorizations(module)?;
                 }
                 batch.push(Pass { options: linalg::WITHOUT_LAPACK.into(), ..pass });
+            }
+            Runner::Worker if pass.name == communication::PASS => {
+                batch.extend(communication::without_custom_calls(pass))
             }
             Runner::Worker => batch.push(pass),
         }
