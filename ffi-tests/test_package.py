@@ -22,7 +22,10 @@ MACHINE = {
     "RUSTUP_HOME": os.environ.get("RUSTUP_HOME", Path.home() / ".rustup"),
     "PIP_CONFIG_FILE": os.environ.get("PIP_CONFIG_FILE", PIP_CONFIG),
 }
-UNOPTIMIZED = "profile.release.package.reactant-extra.opt-level=0"
+UNOPTIMIZED = [
+    f"profile.release.package.{crate}.opt-level=0"
+    for crate in ["reactant-extra", "reactant-linalg"]
+]
 
 
 class User:
@@ -133,6 +136,9 @@ def test_pkg_config(user, archive):
     user.runs_the_example("./add")
     soname = f"libReactantExtra.so.{VERSION.split('.')[0]}"
     assert f"{soname} => {user.folder}/sdk/" in user.run("ldd", "add").stdout
+    # The worker is the library itself, run as a program, which must survive getting a soname.
+    logged = user.run("./add", REACTANT_LOG="debug", REACTANT_CACHE_DIR="fresh").stderr
+    assert "started a compile worker" in logged
     shutil.rmtree(user.folder / "home")
     assert "reactant-extra install cpu" in user.run("./add", status=1).stderr
 
@@ -174,13 +180,14 @@ def test_the_julia_switch_from_the_archive(user, archive):
 def test_fetch_content(user, repository, target):
     examples = shutil.copytree(ROOT / "examples", user.folder / "examples")
     (user.folder / ".cargo").mkdir()
-    (user.folder / ".cargo/config.toml").write_text(UNOPTIMIZED)
+    (user.folder / ".cargo/config.toml").write_text("\n".join(UNOPTIMIZED))
     options = [f"-DREPOSITORY={repository}", f"-DREACTANT_EXTRA_TARGET_DIR={target}"]
     user.runs_the_example(user.cmake(examples / "fetch-content", *options))
 
 
 def test_cargo_install(user, repository, target, archive):
-    options = ["--root", "cargo", "--target-dir", target, "--config", UNOPTIMIZED]
+    options = ["--root", "cargo", "--target-dir", target]
+    options += [f"--config={setting}" for setting in UNOPTIMIZED]
     user.run("cargo", "install", "--locked", "--git", repository, "reactant-extra", *options)
     shutil.rmtree(target)
     command = user.folder / "cargo/bin/reactant-extra"
