@@ -1,10 +1,13 @@
 import os
+import signal
 
 import pytest
 from library import Client, raw
 
 os.environ["TPU_SKIP_MDS_QUERY"] = "1"
 os.environ["JAX_PLATFORMS"] = "cpu"
+# A shell starts a background job with it ignored, which children would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session", autouse=True)

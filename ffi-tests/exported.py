@@ -1,7 +1,7 @@
 """Lowers JAX functions, to run them through the C ABI."""
 
 import jax
-from jaxlib.mlir.dialects import stablehlo
+from jaxlib._jax import mlir
 
 # The CPU plugin's. Plain MLIR bytecode from a newer JAX can hold attributes that it cannot read.
 STABLEHLO_VERSION = "1.13.3"
@@ -10,7 +10,7 @@ STABLEHLO_VERSION = "1.13.3"
 def lower(function, *arguments, bytecode=False, **options):
     """The function's StableHLO, with a parameter for each array in `arguments`."""
     text = jax.jit(function, keep_unused=True, **options).lower(*arguments).as_text()
-    return stablehlo.serialize_portable_artifact_str(text, STABLEHLO_VERSION) if bytecode else text
+    return mlir.serialize_portable_artifact(text, STABLEHLO_VERSION, True) if bytecode else text
 
 
 def run_lowered(client, function, *arguments):

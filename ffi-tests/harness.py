@@ -20,7 +20,8 @@ JULIA_VERSIONS = ["1.10", "1.12"]
 
 def run(*command, env=None, timeout=120, status=0, **options):
     """Runs a command and checks its exit status, unless that is None. A None in `env` unsets."""
-    merged = {k: str(v) for k, v in {**os.environ, **(env or {})}.items() if v is not None}
+    inherited = {**os.environ, "TF_CPP_MIN_LOG_LEVEL": None}  # Importing jax sets it.
+    merged = {k: str(v) for k, v in {**inherited, **(env or {})}.items() if v is not None}
     done = subprocess.run(
         list(map(str, command)), env=merged, timeout=timeout, capture_output=True, text=True,
         errors="replace", **options,
