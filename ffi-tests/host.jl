@@ -107,17 +107,18 @@ function interrupted(work, times=1)
     Base.exit_on_sigint(false)
     presser = dlopen(ENV["PRESSER"])
     ccall(dlsym(presser, :press_once_asleep), Cvoid, (Cint,), times)
-    exception = thrown(work)
-    finish = dlsym(presser, :finish)
-    while true
-        try
-            ccall(finish, Cvoid, ())
-            Base.disable_sigint(() -> nothing)
-            return exception
-        catch late
-            late isa InterruptException || rethrow()
-        end
-    end
+    settled(work, dlsym(presser, :finish), min(times, 4))
+end
+
+"""
+What `work` throws, once every press has landed. One that is under way when the wait ends can land
+anywhere, even in a `catch`, and then takes the next of the nested `handlers`.
+"""
+function settled(work, finish, handlers)
+    exception = thrown(() -> handlers == 1 ? work() : throw(settled(work, finish, handlers - 1)))
+    ccall(finish, Cvoid, ())
+    Base.disable_sigint(() -> nothing)
+    exception
 end
 
 include("host_cases.jl")
