@@ -78,12 +78,15 @@ class Mlir:
             raise PassError("\n".join(self.diagnostics) or self.last_error())
         return module
 
-    def run(self, module, pipeline):
+    def manager_for(self, pipeline):
         manager = self.mlirPassManagerCreate(self.context)
         root = self.mlirPassManagerGetAsOpPassManager(manager)
         if complaint := self.printed("mlirOpPassManagerAddPipeline", root, pipeline):
             raise PassError(complaint)
-        return self.run_manager(manager, module)
+        return manager
+
+    def run(self, module, pipeline):
+        return self.run_manager(self.manager_for(pipeline), module)
 
     def compile(self, client, module, options=b""):
         module = struct("MlirModule")(module)

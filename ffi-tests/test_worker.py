@@ -12,6 +12,7 @@ import pytest
 from harness import TESTS, isolated, run
 from library import COMMAND, Client, raw
 from mlir_host import Mlir, PassError
+from processes import state_and_parent, workers
 
 
 def sum_of(left, right):
@@ -26,27 +27,6 @@ def sum_of(left, right):
 def check_folding(mlir, number=1):
     module = mlir.run(mlir.parse(sum_of(number, 1000)), "canonicalize")
     assert f"arith.constant {number + 1000} " in mlir.text(module)
-
-
-def state_and_parent(process):
-    try:
-        state, parent = Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()[:2]
-    except OSError:
-        return "Z", 0
-    return state, int(parent)
-
-
-def is_compile_worker(process):
-    try:
-        return Path(f"/proc/{process}/comm").read_text() == "reactant-worker\n"
-    except OSError:
-        return True
-
-
-def workers(host=None):
-    processes = [int(path.name) for path in Path("/proc").glob("[0-9]*")]
-    children = [p for p in processes if state_and_parent(p)[1] == (host or os.getpid())]
-    return [child for child in children if not is_compile_worker(child)]
 
 
 def wait_until(condition):

@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::booleans::{Spelling, respell};
 use super::lexer::{Kind, Token, tokens};
 use super::worker::{self, Request};
+use super::{patterns, pipeline};
 use crate::error::{Context, Result};
 use crate::pjrt::ElementType;
 
@@ -64,8 +65,9 @@ impl InPlace {
         });
         let pipeline = format!(
             "enzyme-refine-arguments{{refined-types={}}},stablehlo-refine-shapes,\
-             func.func(stablehlo-canonicalize-dynamism),enzyme-hlo-opt",
-            Vec::from_iter(types).join(",")
+             func.func(stablehlo-canonicalize-dynamism),{}",
+            Vec::from_iter(types).join(","),
+            pipeline::print(&patterns::simplifying()?)
         );
         let refined = worker::ask(Request::Passes { pipeline, module: self.text.clone() });
         Ok(respell(refined.context(|| "cannot fix the program's open sizes")?, Spelling::Lists))

@@ -6,8 +6,8 @@ use super::booleans::{Spelling, respell};
 use super::mlir::*;
 use super::pipeline::{self, Pass};
 use super::worker::{self, Request};
-use super::{communication, linalg, shardy, symbols};
-use crate::error::Result;
+use super::{communication, linalg, patterns, shardy, symbols};
+use crate::error::{Code, Result};
 
 /// Passes that only prepare a module for XLA, and whose work the plugin does itself when it
 /// compiles. We have none but the first, and that makes operations that no plugin accepts.
@@ -69,6 +69,7 @@ pub fn check(context: MlirContext, passes: &[Pass]) -> Result<()> {
     Ok(())
 }
 
+/// If the passes fail with the optimizer's patterns, they run again without.
 pub fn run(steps: Vec<Step>, module: MlirOperation) -> Result<()> {
     if module.name() != "builtin.module" {
         bail!(
@@ -77,6 +78,29 @@ pub fn run(steps: Vec<Step>, module: MlirOperation) -> Result<()> {
             module.name()
         );
     }
+    let Some(plain) = without_optimizations(&steps) else { return run_steps(steps, module) };
+    let original = module.owned_copy();
+    match run_steps(steps, module) {
+        Err(error) if error.code != Code::Cancelled => {
+            tracing::warn!("compiling without Enzyme's optimizations, after this error: {error}");
+            symbols::replace_contents(module, original);
+            run_steps(plain, module)
+        }
+        outcome => outcome,
+    }
+}
+
+/// It is `None` if there are none, or if a pass of the host's would run twice.
+fn without_optimizations(steps: &[Step]) -> Option<Vec<Step>> {
+    let (mut plain, mut differs) = (steps.to_vec(), false);
+    for step in &mut plain {
+        let Step::Named(pass) = step else { return None };
+        differs |= patterns::drop_optional(pass);
+    }
+    differs.then_some(plain)
+}
+
+fn run_steps(steps: Vec<Step>, module: MlirOperation) -> Result<()> {
     // Each trip to the worker prints and parses the module, so its passes go in batches.
     let mut batch = Vec::new();
     let mut lowers_jit = false;
