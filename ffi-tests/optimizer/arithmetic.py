@@ -185,7 +185,7 @@ def complex_part(g, shape, element):
 
 
 def reducer(g, element):
-    """An operation's name, its region, and a value to start from."""
+    """An operation's name, its region, and its identity."""
     letter = kind(element)
     names = {"b": ["and", "or", "xor"], "c": ["add"]}.get(
         letter, ["add", "add", "add", "maximum", "minimum", "multiply"]
@@ -194,8 +194,7 @@ def reducer(g, element):
     if name in ("maximum", "minimum"):
         info = None if letter == "f" else np.iinfo(DTYPES[element])
         ends = (-np.inf, np.inf) if info is None else (info.min, info.max)
-        # These two may start from any value, since using it again changes nothing.
-        start = ends[name == "minimum"] if g.chance(0.8) else g.number(element)
+        start = ends[name == "minimum"]
     else:
         start = int(name in ("and", "multiply"))
     region = g.region([g.fresh((), element), g.fresh((), element)], lambda *x: [g.op(name, x)])

@@ -16,6 +16,16 @@ CONJUGATE = re.compile(r'%(\w+) = "chlo.conj"\((\S+)\) .*: \((.*?)complex<f64>>\
 CONVOLUTION = re.compile(
     r'%(\w+) = "stablehlo.convolution"\((\S+), (\S+)\) (.*conv<)(.*?\])(>.*) : (\(tensor.*)'
 )
+SCATTER = re.compile(
+    r'^ *%(\w+) = "stablehlo.scatter"\(([^,]+)(.*?}\) (?:{[^}]*} )?: \((.*?>+),)', re.S | re.M
+)
+
+
+def copy_scattered(match):
+    """The interpreter's scatter overwrites its operand."""
+    name, x, rest, shape = match.groups()
+    return f"""%copy{name} = stablehlo.reshape {x} : ({shape}) -> {shape}
+      %{name} = "stablehlo.scatter"(%copy{name}{rest}"""
 
 
 def expand_conjugate(match):
@@ -51,7 +61,7 @@ def order_convolution(match):
 
 def load(text, name):
     """From the text of a named function to a function of its parameters and their arrays."""
-    text = text.replace(f"@{name}(", "@main(")
+    text = SCATTER.sub(copy_scattered, text.replace(f"@{name}(", "@main("))
     module = ir.Module.parse(text, CONTEXT)
     if "conj" in text or "convolution" in text:
         text = module.operation.get_asm(print_generic_op_form=True)

@@ -43,6 +43,12 @@ LOWER = (
     "lower-enzymexla-blas{backend=cpu blas_int_width=64},"
     "lower-enzymexla-lapack{backend=cpu blas_int_width=64},lower-enzymexla-math"
 )
+# Reactant.jl names these itself, for a program on several devices.
+FOR_SHARDS = [
+    "concat_to_onedim_dus", "concat_to_onedim_dusslice", "concatreshape_to_onedim_dus",
+    "reshape_to_broadcast", "recognize_multirotate", "use_multirotate_neutral_result",
+    "recognize_multislice",
+]  # fmt: skip
 PATIENCE = 20
 LIBC = c.CDLL(None)
 LIBC.open_memstream.restype = c.c_void_p

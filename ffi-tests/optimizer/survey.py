@@ -7,7 +7,7 @@ import random
 import re
 
 from .judge import interpreted_faults, rewritten, rewritten_together
-from .pipelines import DOWN, INLINE, LOWER, UP, PassError, apply, name_of, sequence
+from .pipelines import DOWN, FOR_SHARDS, INLINE, LOWER, UP, PassError, apply, name_of, sequence
 
 IDLE = apply(["cse_fft"])  # It finds nothing, but constants are sorted and dead code goes.
 CONSTANT_NAME = re.compile(r"%c(st)?(_\d+)?")
@@ -26,7 +26,8 @@ class Survey:
             optimizer.lists[UP][1],
         )
         self.families = [up, *([p for p in each if p not in up] for each in (down, lowering))]
-        self.lower = sequence(apply(optimizer.lowering), LOWER, INLINE)
+        self.families += [[pattern] for pattern in FOR_SHARDS]
+        self.lower = sequence(apply([*optimizer.lowering, "lower_multipad"]), LOWER, INLINE)
 
     def is_settled(self, pattern):
         name = name_of(pattern)
