@@ -214,6 +214,27 @@ def reduce(g, shape, element):
     return g.op("reduce", [x, start], shape, regions=[region], dimensions=array(axes))
 
 
+@producer(1, "fi", EXACT | FINITE)
+def extremum(g, shape, element):
+    """The greatest element along an axis, or its index: one reduction of two arrays."""
+    if g.smooth or len(shape) > 3 or element not in ("f64", "i64"):
+        return None
+    axis = g.between(0, len(shape))
+    x = g.value([*shape[:axis], g.size(), *shape[axis:]], "f64", EXACT | FINITE)
+
+    def better(a, i, b, j):
+        first = g.op("and", [compared(g, a, b, "EQ"), compared(g, i, j, "LT")])
+        wins = g.op("or", [compared(g, a, b, "GT"), first])
+        return [g.op("select", [wins, a, b]), g.op("select", [wins, i, j])]
+
+    region = g.region([g.fresh((), each) for each in ("f64", "i64") * 2], better)
+    indices = g.op("iota", [], x.shape, "i64", iota_dimension=axis)
+    operands = [x, indices, g.constant(-np.inf, "f64"), g.constant(0, "i64")]
+    results = [g.fresh(shape, "f64"), g.fresh(shape, "i64")]
+    g.visible += g.emit("reduce", operands, results, [region], dimensions=array([axis]))
+    return results[element == "i64"]
+
+
 def window_along(g, size, plain):
     """For a result of this size: the input's size, the window's, its stride, the padding, and the
     dilations of the input and the window."""
@@ -350,5 +371,6 @@ def sort(g, shape, element):
 
 PRODUCERS = [
     unary, binary, singular, away_from_pole, integer_division, compare, select, clamp, convert,
-    bitcast, complex_part, reduce, reduce_window, stencil, dot, symmetric, convolution, sort,
+    bitcast, complex_part, reduce, extremum, reduce_window, stencil, dot, symmetric, convolution,
+    sort,
 ]  # fmt: skip

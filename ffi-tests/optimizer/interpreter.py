@@ -12,7 +12,7 @@ from .builder import dense, tensor
 CONTEXT = mlir.make_ir_context()
 CONTEXT.enable_multithreading(False)
 CONTEXT.allow_unregistered_dialects = True
-CONJUGATE = re.compile(r'%(\w+) = "chlo.conj"\((\S+)\) .*: \((.*?)complex<f64>>\).*')
+CONJUGATE = re.compile(r'%(\w+) = "chlo.conj"\((\S+)\) .*: \((.*?>+)\).*')
 CONVOLUTION = re.compile(
     r'%(\w+) = "stablehlo.convolution"\((\S+), (\S+)\) (.*conv<)(.*?\])(>.*) : (\(tensor.*)'
 )
@@ -29,8 +29,9 @@ def copy_scattered(match):
 
 
 def expand_conjugate(match):
-    name, x, shape = match.groups()
-    whole, part = f"{shape}complex<f64>>", f"{shape}f64>"
+    name, x, whole = match.groups()
+    if (part := whole.replace("complex<f64>", "f64")) == whole:
+        return f"%{name} = stablehlo.real {x} : {whole}"
     return f"""%re{name} = stablehlo.real {x} : ({whole}) -> {part}
       %im{name} = stablehlo.imag {x} : ({whole}) -> {part}
       %minus{name} = stablehlo.negate %im{name} : {part}

@@ -77,9 +77,7 @@ def compiled_faults(optimizer, client, programs, pipelines):
 
     def attempt(programs):
         with optimizer.optimized("\n".join(p.text for p in programs), pipelines) as module:
-            assert optimizer.mlirOperationInject(
-                optimizer.context, optimizer.mlirModuleGetBody(module), calling_all(programs), 0, 1
-            )
+            optimizer.inject(module, calling_all(programs))
             executable = optimizer.compile(client, module)
         try:
             results = iter(client.call(executable, *(x for p in programs for x in p.inputs)))
@@ -118,3 +116,8 @@ def shrink(fails, patterns):
             break
         share = -(-share // 2)
     return patterns
+
+
+def blame(optimizer, faults, program):
+    """The patterns without which `faults` finds nothing wrong with a program."""
+    return shrink(lambda names: faults([program], optimizer.pipelines(names)), optimizer.patterns)

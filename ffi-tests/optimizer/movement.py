@@ -162,7 +162,10 @@ def concatenate(g, shape, element):
     if (axis := long_axis(g, shape)) is None:
         return None
     shapes = [replaced(shape, axis, size) for size in parts(g, shape[axis])]
-    return joined(g, g.twins(shapes, element), axis)
+    pieces = g.twins(shapes, element)
+    if g.chance(0.04):
+        pieces.insert(g.between(0, 2), section(g, g.value(shape, element), axis, 1, 0))
+    return joined(g, pieces, axis)
 
 
 @producer(2)
@@ -304,6 +307,26 @@ def gather(g, shape, element):
     )  # fmt: skip
 
 
+@producer(1)
+def take_along(g, shape, element):
+    """A gather whose other dimensions are batches."""
+    if len(shape) < 2:
+        return None
+    axis, length = g.between(0, len(shape) - 1), g.size()
+    others = [other for other in range(len(shape)) if other != axis]
+    starts = np.reshape([g.between(0, length - 1) for _ in np.ndindex(shape)], (*shape, 1))
+    operands = [
+        g.value(replaced(shape, axis, length), element),
+        (g.constant if g.chance(0.5) else g.argument)(starts, "i64"),
+    ]
+    dimensions = numbers(
+        "gather", collapsed_slice_dims=[axis], operand_batching_dims=others,
+        start_indices_batching_dims=others, start_index_map=[axis], index_vector_dim=len(shape),
+    )  # fmt: skip
+    sizes = array([1] * len(shape))
+    return g.op("gather", operands, shape, element, dimension_numbers=dimensions, slice_sizes=sizes)
+
+
 @producer(5, meets=Need.FINITE)
 def scatter(g, shape, element):
     if not shape:
@@ -341,5 +364,5 @@ def scatter(g, shape, element):
 
 PRODUCERS = [
     slice_, dynamic_slice, update, pad, concatenate, stack, rearrange, transpose, reshape,
-    broadcast, reverse, gather, scatter,
+    broadcast, reverse, gather, take_along, scatter,
 ]  # fmt: skip

@@ -124,6 +124,10 @@ class Optimizer(Mlir):
             self.managers[pipeline] = self.manager_for(pipeline)
         return self.run_manager(self.managers[pipeline], module)
 
+    def inject(self, module, text):
+        body = self.mlirModuleGetBody(module)
+        assert self.mlirOperationInject(self.context, body, text, 0, 1, returns=c.c_bool)
+
     def printed(self, function, *arguments):
         text, size = c.c_void_p(), c.c_size_t()
         file = c.c_void_p(LIBC.open_memstream(c.byref(text), c.byref(size)))
