@@ -8,7 +8,7 @@ from .movement import long_axis, replaced, updated
 @producer(2)
 def branch(g, shape, element):
     shapes = [shape] * g.pick([1, 1, 2])
-    if g.smooth or g.chance(0.8):
+    if g.chance(0.8):
         name, count, chooser = "if", 2, g.value((), "i1")
     else:
         name, count, chooser = "case", g.between(1, 3), g.value((), "i32")
@@ -27,7 +27,7 @@ def branch(g, shape, element):
 def loop(g, shape, element):
     if len(g.counters) > 1:
         return None
-    integer = "i64" if g.smooth else g.pick(["i64", "i64", "i64", "i32"])
+    integer = g.pick(["i64", "i64", "i64", "i32"])
     axis = long_axis(g, shape)
     trips = shape[axis] if axis is not None and g.chance(0.6) else g.pick([0, 1, 2, 3, 5, 5, 6, 7])
     first, step = g.pick([0, 0, 0, 0, 1, 1, 2, -1]), g.pick([1] * 7 + [2, 3])
@@ -37,7 +37,7 @@ def loop(g, shape, element):
     known = g.smooth or g.chance(0.85)
     limit = (g.constant if known else g.argument)(last, integer)
     increment = g.constant(step, integer)
-    direction = "LT" if g.smooth or g.chance(0.9) else "LE"
+    direction = "LT" if g.chance(0.9) else "LE"
 
     shapes = [shape] + [g.pick([shape, shape, ()]) for _ in range(g.pick([0, 0, 1, 2]))]
     starts = [g.constant(first, integer), *(g.value(each, element) for each in shapes)]

@@ -1,11 +1,13 @@
 """Programs that apply one of Enzyme's transforms to a random function."""
 
+import functools
 import itertools
 
 import numpy as np
 
 from . import interpreter
 from .builder import Builder, array
+from .movement import numbers
 from .program import (
     PRODUCERS,
     Program,
@@ -15,14 +17,6 @@ from .program import (
     shape_for,
     tolerance_for,
 )
-
-
-def caller(seed, g, callee_results, name, arguments, results, **attributes):
-    """The text of a program that applies one of Enzyme's operations to the builder's function."""
-    callee = function(f"p{seed}_f", g.arguments, g.lines, callee_results, private=True)
-    with g.changed(lines=[]):
-        g.emit(name, arguments, results, fn=f"@p{seed}_f", **attributes)
-        return callee + "\n" + function(f"p{seed}", arguments, g.lines, results)
 
 
 def batched(seed):
@@ -45,7 +39,10 @@ def batched(seed):
         [g.fresh((*batch, *value.shape), value.element) for value in values]
         for values in (g.arguments, inner)
     )
-    text = caller(seed, g, inner, "enzyme.batch", arguments, results, batch_shape=array(batch))
+    callee = function(f"p{seed}_f", g.arguments, g.lines, inner, private=True)
+    with g.changed(lines=[]):
+        g.emit("enzyme.batch", arguments, results, fn=f"@p{seed}_f", batch_shape=array(batch))
+        text = callee + "\n" + function(f"p{seed}", arguments, g.lines, results)
     expected = stacked([run(g.arguments, inputs) for inputs in calls])
     return Program(seed, text, arguments, results, stacked(calls), expected, tolerance_for(text))
 
@@ -54,46 +51,112 @@ def activities(*kinds):
     return f"[{', '.join(f'#enzyme.activity<enzyme_{each}>' for each in kinds)}]"
 
 
+def apply(g, forward, callee, operands, active, y, seeds, width=1):
+    """The derivatives of the function from `operands` to `y`: the one of `y` along the seeds, or
+    the gradients of the active operands, weighted by the one seed."""
+    seeds, batch = iter(seeds), [width] * (width > 1)
+    if forward:
+        name, mode, outputs = "enzyme.fwddiff", "dup", [y]
+        operands = [each for x, on in zip(operands, active, strict=True)
+                    for each in ([x, next(seeds)] if on else [x])]  # fmt: skip
+    else:
+        name, mode, outputs = "enzyme.autodiff", "active", itertools.compress(operands, active)
+    return g.emit(
+        name, [*operands, *seeds], [g.fresh([*batch, *each.shape], "f64") for each in outputs],
+        fn=f"@{callee}", width=width, ret_activity=activities(mode + "noneed"),
+        activity=activities(*(mode if on else "const" for on in active)),
+    )  # fmt: skip
+
+
+def inner_product(g, a, b):
+    axes = list(range(len(a.shape)))
+    dimensions = numbers("dot", lhs_contracting_dimensions=axes, rhs_contracting_dimensions=axes)
+    return g.op("dot_general", [a, b], (), dot_dimension_numbers=dimensions)
+
+
+def slope(f, point, direction, step):
+    """A central difference. At a kink or a jump there is no right answer, and it raises."""
+    before, here, after = (
+        f([x + n * step * d if x.dtype.kind == "f" else x
+           for x, d in zip(point, direction, strict=True)])
+        for n in (-1, 0, 1)
+    )  # fmt: skip
+    central = (after - before) / (2 * step)
+    if not np.all(np.abs(here) < 1e3) or not is_close((after - here) / step, central, 30 * step):
+        raise NotSmooth
+    return central
+
+
+class NotSmooth(Exception):
+    pass
+
+
 def derivative(seed, forward):
-    """Checked along one random direction, against a central difference."""
+    """Checked along random directions, against differences. Some are second derivatives, and some
+    take several directions at once."""
     g = Builder(seed, PRODUCERS, smooth=True)
     y = g.value(shape_for(g), "f64")
     active = [x.element == "f64" and g.chance(0.85) for x in g.arguments]
     if not any(active):
         return None
+    texts = [function(f"p{seed}_f", g.arguments, g.lines, [y], private=True)]
     run = interpreter.load(function("f", g.arguments, g.lines, [y]), "f")
-    directions = [g.data(x.shape, "f64") if on else 0
-                  for x, on in zip(g.inputs, active, strict=True)]  # fmt: skip
+    callee, step, width = f"p{seed}_f", 1e-6, g.pick([1] * 5 + [2, 3])
 
-    def at(step):
-        moved = (x + step * d if on else x
-                 for x, d, on in zip(g.inputs, directions, active, strict=True))  # fmt: skip
-        return run(g.arguments, list(moved))[0]
+    def f(point):
+        return run(g.arguments, point)[0]
 
-    step = 1e-6
-    before, here, after = at(-step), at(0), at(step)
-    slope = (after - before) / (2 * step)
-    if not np.all(np.abs(here) < 1e3) or not is_close((after - here) / step, slope, 1e-4):
-        return None  # At a kink or a jump there is no right answer.
-    tangents = list(itertools.compress(directions, active))
+    def direction():
+        pairs = zip(g.inputs, active, strict=True)
+        return [g.data(x.shape, "f64") if on else np.zeros(x.shape) for x, on in pairs]
+
+    def chosen(items):
+        return list(itertools.compress(items, active))
+
+    measure = f
+    if g.chance(0.15):
+        # The function to differentiate is now the slope of f along a fixed direction.
+        first, step = direction(), 1e-4
+        weights = None if g.chance(0.4) else g.data(y.shape, "f64")
+
+        def measure(point):
+            along = slope(f, point, first, step)
+            return along if weights is None else np.asarray(np.vdot(along, weights))
+
+        with g.changed(lines=[]):
+            tangents = [g.constant(each, "f64") for each in chosen(first)]
+            seeds = tangents if weights is None else [g.constant(weights, "f64")]
+            results = apply(g, weights is None, callee, g.arguments, active, y, seeds)
+            if weights is not None:
+                results = [inner_product(g, *pair) for pair in zip(results, tangents, strict=True)]
+            callee, y = f"p{seed}_d", functools.reduce(lambda *ab: g.op("add", ab), results)
+            texts.append(function(callee, g.arguments, g.lines, [y], private=True))
+
+    directions = [direction() for _ in range(width)]
+    try:
+        slopes = [slope(measure, g.inputs, each, step) for each in directions]
+        # A difference that is mostly rounding changes with the step.
+        if not is_close(slope(measure, g.inputs, directions[0], 1.7 * step), slopes[0], 1e-5):
+            return None
+    except NotSmooth:
+        return None
+
+    def stacked(rows):
+        return np.stack(rows) if width > 1 else rows[0]
+
+    tangents = [stacked(rows) for rows in zip(*map(chosen, directions), strict=True)]
     if forward:
-        arguments, inputs = [], []
-        for x, data, direction, on in zip(g.arguments, g.inputs, directions, active, strict=True):
-            arguments += [x] + [g.fresh(x.shape, "f64")] * on
-            inputs += [data] + [direction] * on
-        results, expected, observe = [g.fresh(y.shape, "f64")], slope, list
+        inputs, expected, observe = tangents, stacked(slopes), list
     else:
-        weights = g.data(y.shape, "f64")
-        arguments, inputs = [*g.arguments, g.fresh(y.shape, "f64")], [*g.inputs, weights]
-        results = [g.fresh(x.shape, "f64") for x in itertools.compress(g.arguments, active)]
-        expected = np.asarray(np.vdot(slope, weights))
+        inputs = [stacked([g.data(y.shape, "f64") for _ in slopes])]
+        expected = np.asarray(np.vdot(stacked(slopes), inputs[0]))
 
         def observe(gradients):
             return [np.asarray(sum(map(np.vdot, gradients, tangents)))]
 
-    name, mode = ("enzyme.fwddiff", "dup") if forward else ("enzyme.autodiff", "active")
-    text = caller(
-        seed, g, [y], name, arguments, results, ret_activity=activities(mode + "noneed"),
-        activity=activities(*(mode if on else "const" for on in active)),
-    )  # fmt: skip
-    return Program(seed, text, arguments, results, inputs, [expected], 1e-4, observe)
+    seeds = [g.fresh(each.shape, "f64") for each in inputs]
+    with g.changed(lines=[]):
+        results = apply(g, forward, callee, g.arguments, active, y, seeds, width)
+        arguments = [*g.arguments, *seeds]
+        text = "\n".join([*texts, function(f"p{seed}", arguments, g.lines, results)])
+    return Program(seed, text, arguments, results, [*g.inputs, *inputs], [expected], 3e-4, observe)

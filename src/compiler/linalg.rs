@@ -6,6 +6,7 @@
 
 use super::mlir::*;
 use super::pipeline::Pass;
+use super::snippet::{self, join};
 use crate::error::Result;
 
 const LOWERINGS: [&str; 3] =
@@ -48,29 +49,12 @@ fn lower(op: MlirOperation, write: Writer) -> Result<()> {
         bail!(InvalidArgument, "{} needs one operand", op.name());
     }
     let matrices = Matrices::of(op)?;
-    let count = op.result_count().unsigned_abs();
-    let results: Vec<_> = (0..count).map(|index| op.result(index).ty()).collect();
+    let results: Vec<_> = op.results().iter().map(|result| result.ty()).collect();
     let Some(body) = write(&matrices, &results) else {
-        bail!(InvalidArgument, "{} cannot have {count} results", op.name());
+        bail!(InvalidArgument, "{} cannot have {} results", op.name(), results.len());
     };
-    let (input, results) = (&matrices.ty, join(results.iter().map(|ty| ty.text())));
-    let function = format!("func.func @f(%a: {input}) -> ({results}) {{ {body} : {results} }}");
-    let parsed = op.context().parse_module(function)?;
-    let body = parsed.body().first_operation().body();
-    let terminator = body.terminator();
-    body.argument(0).replace_uses_with(op.operand(0));
-    for part in body.operations().into_iter().filter(|&part| part != terminator) {
-        part.move_before(op);
-    }
-    for index in 0..count {
-        op.result(index).replace_uses_with(terminator.operand(index));
-    }
-    op.destroy();
+    op.replace_with(&snippet::insert(op, &[("%a".into(), op.operand(0))], &results, &body)?);
     Ok(())
-}
-
-fn join(items: impl Iterator<Item = String>) -> String {
-    items.collect::<Vec<_>>().join(", ")
 }
 
 /// The type of a batch of matrices.
@@ -134,8 +118,7 @@ impl Matrices {
         };
         let [operand_layouts, result_layouts] =
             [operands, results].map(|all| join(all.iter().map(layout)));
-        let [inputs, outputs] =
-            [operands, results].map(|all| join(all.iter().map(|&(ty, _)| ty.into())));
+        let [inputs, outputs] = [operands, results].map(|all| join(all.iter().map(|&(ty, _)| ty)));
         let (letter, first) = (self.letter, if results.len() > 1 { "0" } else { "" });
         format!(
             "stablehlo.custom_call @lapack_{letter}{routine}_ffi({values}) {{

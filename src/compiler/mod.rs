@@ -19,7 +19,9 @@ pub mod pipeline;
 pub mod program;
 pub mod python;
 pub mod shardy;
+mod snippet;
 pub mod symbols;
+mod transforms;
 mod worker;
 
 use std::path::PathBuf;

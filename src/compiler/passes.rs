@@ -6,7 +6,7 @@ use super::booleans::{Spelling, respell};
 use super::mlir::*;
 use super::pipeline::{self, Pass};
 use super::worker::{self, Request};
-use super::{communication, linalg, patterns, shardy, symbols};
+use super::{communication, linalg, patterns, shardy, symbols, transforms};
 use crate::error::{Code, Result};
 
 /// Passes that only prepare a module for XLA, and whose work the plugin does itself when it
@@ -133,6 +133,9 @@ fn run_steps(steps: Vec<Step>, module: MlirOperation) -> Result<()> {
             Runner::Worker if pass.name == communication::PASS => {
                 batch.extend(communication::without_custom_calls(pass))
             }
+            Runner::Worker if transforms::is_transform(&pass) => {
+                transforms::run(pass, &mut batch, module)?
+            }
             Runner::Worker => batch.push(pass),
         }
     }
@@ -144,7 +147,7 @@ fn run_steps(steps: Vec<Step>, module: MlirOperation) -> Result<()> {
     Ok(())
 }
 
-fn run_in_worker(batch: &mut Vec<Pass>, module: MlirOperation) -> Result<()> {
+pub(super) fn run_in_worker(batch: &mut Vec<Pass>, module: MlirOperation) -> Result<()> {
     if batch.is_empty() {
         return Ok(());
     }

@@ -8,7 +8,7 @@ use super::lexer;
 use super::mlir::*;
 use crate::error::Result;
 
-fn symbol(operation: MlirOperation) -> Option<String> {
+pub fn symbol(operation: MlirOperation) -> Option<String> {
     let name = operation.attribute("sym_name").non_null()?;
     name.is_string().then(|| name.string().text().into_owned())
 }

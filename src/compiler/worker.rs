@@ -76,7 +76,8 @@ fn ask_worker(request: Request) -> Result<Reply> {
         Err(_) => return Err(keeper.explain(connection.started, &printed)),
     };
     Worker { connection, keeper }.keep_idle();
-    if status == "ok" {
+    // A pass can report an error and go on, with what it could not do left out.
+    if status == "ok" && !printed.contains(": error: ") {
         return Ok(Reply { text, printed });
     }
     // What MLIR printed has locations. The reply has none, but knows of unknown passes.

@@ -61,6 +61,19 @@ methods! {
     MlirAttribute {
         as_location() -> MlirLocation = mlirLocationFromAttribute;
         as_type() -> MlirType = mlirTypeAttrGetValue;
+        boolean() -> bool = mlirBoolAttrGetValue;
+        dense_integer(index: usize) -> i64 = mlirDenseElementsAttrGetInt64Value;
+        flag(index: usize) -> bool = mlirDenseBoolArrayGetElement;
+        float() -> f64 = mlirFloatAttrGetValueDouble;
+        is_array() -> bool = mlirAttributeIsAArray;
+        is_dense() -> bool = mlirAttributeIsADenseElements;
+        is_float() -> bool = mlirAttributeIsAFloat;
+        is_splat() -> bool = mlirDenseElementsAttrIsSplat;
+        is_symbol() -> bool = mlirAttributeIsAFlatSymbolRef;
+        splat_element() -> MlirAttribute = mlirDenseElementsAttrGetSplatValue;
+        symbol() -> MlirStringRef = mlirFlatSymbolRefAttrGetValue;
+        ty() -> MlirType = mlirAttributeGetType;
+        unsigned() -> u64 = mlirIntegerAttrGetValueUInt;
         integer() -> i64 = mlirIntegerAttrGetValueInt;
         is_integer() -> bool = mlirAttributeIsAInteger;
         is_string() -> bool = mlirAttributeIsAString;
@@ -70,6 +83,12 @@ methods! {
         array_element(index: usize) -> MlirAttribute = mlirArrayAttrGetElement;
         dictionary_length() -> isize = mlirDictionaryAttrGetNumElements;
         dictionary_entry(index: usize) -> MlirNamedAttribute = mlirDictionaryAttrGetElement;
+    }
+    // StableHLO's
+    MlirAttribute {
+        direction() -> MlirStringRef = stablehloComparisonDirectionAttrGetValue;
+        gather_vector_axis() -> i64 = stablehloGatherDimensionNumbersGetIndexVectorDim;
+        scatter_vector_axis() -> i64 = stablehloDimensionNumbersGetIndexVectorDim;
     }
     // Shardy's
     MlirAttribute {
@@ -94,6 +113,7 @@ methods! {
         append(operation: MlirOperation) = mlirBlockAppendOwnedOperation;
         argument(index: usize) -> MlirValue = mlirBlockGetArgument;
         first_operation() -> MlirOperation = mlirBlockGetFirstOperation;
+        insert_before(other: MlirOperation, operation: MlirOperation) = mlirBlockInsertOwnedOperationBefore;
         next() -> MlirBlock = mlirBlockGetNextInRegion;
         parent() -> MlirOperation = mlirBlockGetParentOperation;
         terminator() -> MlirOperation = mlirBlockGetTerminator;
@@ -121,6 +141,7 @@ methods! {
         attribute(name: &str) -> MlirAttribute = mlirOperationGetAttributeByName;
         attribute_at(index: usize) -> MlirNamedAttribute = mlirOperationGetAttribute;
         attribute_count() -> isize = mlirOperationGetNumAttributes;
+        block() -> MlirBlock = mlirOperationGetBlock;
         context() -> MlirContext = mlirOperationGetContext;
         deep_copy() -> MlirOperation = mlirOperationClone;
         destroy() = mlirOperationDestroy;
@@ -133,6 +154,7 @@ methods! {
         operand(index: usize) -> MlirValue = mlirOperationGetOperand;
         operand_count() -> isize = mlirOperationGetNumOperands;
         parent() -> MlirOperation = mlirOperationGetParentOperation;
+        region(index: usize) -> MlirRegion = mlirOperationGetRegion;
         remove_attribute(name: &str) -> bool = mlirOperationRemoveAttributeByName;
         result(index: usize) -> MlirValue = mlirOperationGetResult;
         result_count() -> isize = mlirOperationGetNumResults;
@@ -144,21 +166,60 @@ methods! {
         take_body(source: MlirRegion) = mlirRegionTakeBody;
     }
     MlirType {
+        complex_part() -> MlirType = mlirComplexTypeGetElementType;
         context() -> MlirContext = mlirTypeGetContext;
         dimension(index: usize) -> i64 = mlirShapedTypeGetDimSize;
         element() -> MlirType = mlirShapedTypeGetElementType;
         input_count() -> isize = mlirFunctionTypeGetNumInputs;
+        is_complex() -> bool = mlirTypeIsAComplex;
+        is_integer() -> bool = mlirTypeIsAInteger;
+        is_unsigned() -> bool = mlirIntegerTypeIsUnsigned;
         is_ranked_tensor() -> bool = mlirTypeIsARankedTensor;
         output_count() -> isize = mlirFunctionTypeGetNumResults;
         rank() -> i64 = mlirShapedTypeGetRank;
+        width() -> u32 = mlirIntegerTypeGetWidth;
     }
     MlirValue {
+        argument_number() -> isize = mlirBlockArgumentGetArgNumber;
         argument_owner() -> MlirBlock = mlirBlockArgumentGetOwner;
+        first_use() -> MlirOpOperand = mlirValueGetFirstUse;
         is_argument() -> bool = mlirValueIsABlockArgument;
         replace_uses_with(other: MlirValue) = mlirValueReplaceAllUsesOfWith;
         result_owner() -> MlirOperation = mlirOpResultGetOwner;
+        set_type(ty: MlirType) = mlirValueSetType;
         ty() -> MlirType = mlirValueGetType;
     }
+}
+
+/// Methods that read a list of integers from an attribute, by its length and its elements.
+macro_rules! lists {
+    ($($method:ident = $length:ident, $element:ident;)*) => {
+        impl MlirAttribute {$(
+            pub fn $method(self) -> Vec<i64> {
+                let api = api();
+                // SAFETY: the attribute is live, and each index is below the length.
+                unsafe { (0..(api.$length)(self)).map(|index| (api.$element)(self, index)).collect() }
+            }
+        )*}
+    };
+}
+
+lists! {
+    integers = mlirDenseArrayGetNumElements, mlirDenseI64ArrayGetElement;
+    gathered_axes = stablehloGatherDimensionNumbersGetStartIndexMapSize,
+        stablehloGatherDimensionNumbersGetStartIndexMapElem;
+    indices_batching_axes = stablehloScatterDimensionNumbersGetScatterIndicesBatchingDimsSize,
+        stablehloScatterDimensionNumbersGetScatterIndicesBatchingDimsElem;
+    inserted_axes = stablehloScatterDimensionNumbersGetInsertedWindowDimsSize,
+        stablehloScatterDimensionNumbersGetInsertedWindowDimsElem;
+    kernel_spatial_axes = stablehloConvDimensionNumbersGetKernelSpatialDimensionsSize,
+        stablehloConvDimensionNumbersGetKernelSpatialDimensionsElem;
+    operand_batching_axes = stablehloScatterDimensionNumbersGetInputBatchingDimsSize,
+        stablehloScatterDimensionNumbersGetInputBatchingDimsElem;
+    scattered_axes = stablehloScatterDimensionNumbersGetScatteredDimsToOperandDimsSize,
+        stablehloScatterDimensionNumbersGetScatteredDimsToOperandDimsElem;
+    update_window_axes = stablehloScatterDimensionNumbersGetUpdateWindowDimsSize,
+        stablehloScatterDimensionNumbersGetUpdateWindowDimsElem;
 }
 
 /// Gathers what one of MLIR's printing functions writes to its callback.
@@ -255,6 +316,18 @@ fn terminated<T>(mut text: String, parse: impl FnOnce(MlirStringRef) -> T) -> T 
 }
 
 impl MlirAttribute {
+    /// The real number in every place of a dense attribute.
+    pub fn splat(self) -> Option<f64> {
+        let element = (self.is_dense() && self.is_splat()).then(|| self.splat_element())?;
+        if element.is_float() {
+            return Some(element.float());
+        }
+        element.is_integer().then(|| match element.ty().is_unsigned() {
+            true => element.unsigned() as f64,
+            false => element.integer() as f64,
+        })
+    }
+
     pub fn elements(self) -> impl Iterator<Item = MlirAttribute> {
         (0..self.array_length().unsigned_abs()).map(move |index| self.array_element(index))
     }
@@ -295,7 +368,46 @@ impl MlirType {
     }
 }
 
+impl MlirValue {
+    /// The operation that this is a result of.
+    pub fn producer(self) -> Option<MlirOperation> {
+        (!self.is_argument()).then(|| self.result_owner())
+    }
+}
+
 impl MlirOperation {
+    pub fn operands(self) -> Vec<MlirValue> {
+        (0..self.operand_count().unsigned_abs()).map(|index| self.operand(index)).collect()
+    }
+
+    pub fn set_operands(self, values: &[MlirValue]) {
+        // SAFETY: the count is the slice's.
+        unsafe { (api().mlirOperationSetOperands)(self, values.len().to_c(), values.as_ptr()) }
+    }
+
+    pub fn results(self) -> Vec<MlirValue> {
+        (0..self.result_count().unsigned_abs()).map(|index| self.result(index)).collect()
+    }
+
+    /// Points the uses of the results at these values, and destroys the operation.
+    pub fn replace_with(self, values: &[MlirValue]) {
+        self.results().iter().zip(values).for_each(|(old, &new)| old.replace_uses_with(new));
+        self.destroy();
+    }
+
+    /// Puts a copy in front of `other`, and returns it.
+    pub fn copy_before(self, other: MlirOperation) -> MlirOperation {
+        let copy = self.deep_copy();
+        other.block().insert_before(other, copy);
+        copy
+    }
+
+    /// Those of these attributes that it has, as they stand between braces.
+    pub fn printed_attributes(self, names: &[&str]) -> String {
+        let print = |name| Some(format!("{name} = {}", self.attribute(name).non_null()?.text()));
+        Vec::from_iter(names.iter().copied().filter_map(print)).join(", ")
+    }
+
     pub fn name(self) -> std::borrow::Cow<'static, str> {
         self.identifier().string().text()
     }

@@ -509,6 +509,7 @@ macro_rules! mlir_c_api {
             }
             internal {
                 mlirContextDestroy(context: MlirContext);
+                mlirDenseElementsAttrGetSplatValue(attr: MlirAttribute) -> MlirAttribute;
                 mlirGetDialectHandle__arith__() -> MlirDialectHandle;
                 mlirGetDialectHandle__chlo__() -> MlirDialectHandle;
                 mlirGetDialectHandle__func__() -> MlirDialectHandle;
@@ -529,6 +530,7 @@ macro_rules! mlir_c_api {
                 mlirOpPrintingFlagsPrintGenericOpForm(flags: MlirOpPrintingFlags);
                 mlirOperationCreate(state: *mut MlirOperationState) -> MlirOperation;
                 mlirOperationCreateParse(context: MlirContext, source: MlirStringRef, source_name: MlirStringRef) -> MlirOperation;
+                mlirOperationSetOperands(op: MlirOperation, n_operands: isize, operands: *const MlirValue);
                 mlirPassManagerCreate(ctx: MlirContext) -> MlirPassManager;
                 mlirPassManagerDestroy(pass_manager: MlirPassManager);
                 mlirPassManagerGetAsOpPassManager(pass_manager: MlirPassManager) -> MlirOpPassManager;
@@ -537,6 +539,24 @@ macro_rules! mlir_c_api {
                 mlirRegisterTransformsPasses();
                 mlirSymbolTableReplaceAllSymbolUses(old_symbol: MlirStringRef, new_symbol: MlirStringRef, from: MlirOperation) -> MlirLogicalResult;
                 mlirValueReplaceAllUsesOfWith(of: MlirValue, with: MlirValue);
+                mlirValueSetType(value: MlirValue, ty: MlirType);
+                stablehloComparisonDirectionAttrGetValue(attr: MlirAttribute) -> MlirStringRef;
+                stablehloConvDimensionNumbersGetKernelSpatialDimensionsElem(attr: MlirAttribute, pos: isize) -> i64;
+                stablehloConvDimensionNumbersGetKernelSpatialDimensionsSize(attr: MlirAttribute) -> isize;
+                stablehloDimensionNumbersGetIndexVectorDim(attr: MlirAttribute) -> i64;
+                stablehloGatherDimensionNumbersGetIndexVectorDim(attr: MlirAttribute) -> i64;
+                stablehloGatherDimensionNumbersGetStartIndexMapElem(attr: MlirAttribute, pos: isize) -> i64;
+                stablehloGatherDimensionNumbersGetStartIndexMapSize(attr: MlirAttribute) -> isize;
+                stablehloScatterDimensionNumbersGetInputBatchingDimsElem(attr: MlirAttribute, pos: isize) -> i64;
+                stablehloScatterDimensionNumbersGetInputBatchingDimsSize(attr: MlirAttribute) -> isize;
+                stablehloScatterDimensionNumbersGetInsertedWindowDimsElem(attr: MlirAttribute, pos: isize) -> i64;
+                stablehloScatterDimensionNumbersGetInsertedWindowDimsSize(attr: MlirAttribute) -> isize;
+                stablehloScatterDimensionNumbersGetScatterIndicesBatchingDimsElem(attr: MlirAttribute, pos: isize) -> i64;
+                stablehloScatterDimensionNumbersGetScatterIndicesBatchingDimsSize(attr: MlirAttribute) -> isize;
+                stablehloScatterDimensionNumbersGetScatteredDimsToOperandDimsElem(attr: MlirAttribute, pos: isize) -> i64;
+                stablehloScatterDimensionNumbersGetScatteredDimsToOperandDimsSize(attr: MlirAttribute) -> isize;
+                stablehloScatterDimensionNumbersGetUpdateWindowDimsElem(attr: MlirAttribute, pos: isize) -> i64;
+                stablehloScatterDimensionNumbersGetUpdateWindowDimsSize(attr: MlirAttribute) -> isize;
             }
         }
     };
