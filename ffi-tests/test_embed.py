@@ -169,6 +169,21 @@ def test_arguments_that_overlap(runtime, size):
 
 
 @pytest.mark.parametrize(
+    "type, dtype, first, second",
+    [("i32", np.int32, 256, 1), ("f64", np.float64, 0.3, 2.0), ("ui16", np.uint16, 1, 256)],
+)
+def test_two_results_for_one_element_are_never_mixed(runtime, type, dtype, first, second):
+    text = f"""func.func @main(%a: T, %b: T) -> (T, T) {{
+      %first = stablehlo.constant dense<[{first}, {first}, {0 * first}]> : T
+      %second = stablehlo.constant dense<[{second}, {0 * second}, {second}]> : T
+      return %first, %second : T, T
+    }}""".replace("T", f"tensor<3x{type}>")
+    pointer = runtime.put([0, 0, 0], dtype)
+    runtime.run(text, pointer, pointer)
+    assert runtime.get(pointer, 3, dtype) == [second, first, second]
+
+
+@pytest.mark.parametrize(
     "text, message",
     [
         ("", "empty"),

@@ -167,7 +167,7 @@ impl Embedded {
         for ((place, original), result) in places.iter().zip(originals).zip(launch.results) {
             match original {
                 None => self.replace(place, result),
-                Some(original) => place.store_changes(&original, &result.to_vec()?)?,
+                Some(original) => place.store_changes(&original, &result)?,
             }
         }
         launch.futures.iter().try_for_each(|future| future.wait())
@@ -279,14 +279,19 @@ impl Place {
         Ok(shape)
     }
 
-    /// Arguments may overlap, so one that comes back as it went must not undo another's result.
-    fn store_changes(&self, before: &[u8], after: &[u8]) -> Result<()> {
+    /// Arguments may overlap, so an element that comes back as it went must not undo another's
+    /// result. One that has changed is stored whole.
+    fn store_changes(&self, before: &[u8], result: &Buffer) -> Result<()> {
+        let (after, size) = (result.to_vec()?, result.shape.element_type().bytes());
         if before == after {
             return Ok(());
         }
         let mut bytes = self.bytes(before.len())?;
-        for (byte, (before, after)) in bytes.iter_mut().zip(before.iter().zip(after)) {
-            *byte = if before == after { *byte } else { *after };
+        let changes = before.chunks(size).zip(after.chunks(size));
+        for (element, (before, after)) in bytes.chunks_mut(size).zip(changes) {
+            if before != after {
+                element.copy_from_slice(after);
+            }
         }
         self.buffer.write(self.offset, &bytes)
     }
