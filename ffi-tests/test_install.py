@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 
+import pip
 import pytest
 from harness import CPU_PLUGIN, DATA, run
 from library import COMMAND
@@ -92,6 +93,18 @@ def test_the_second_of_two_installations_waits_for_the_first(data, wheel):
     assert_installed(data)
 
 
+@pytest.mark.parametrize("name", ["require-virtualenv", "require-venv"])
+def test_pip_may_be_told_to_stay_in_virtual_environments(data, wheel, tmp_path, name):
+    """This python3 is in none."""
+    (config := tmp_path / "pip.conf").write_text(f"[global]\n{name} = true")
+    (tmp_path / "python3").symlink_to(os.path.realpath(sys.executable))
+    (tmp_path / "pip").symlink_to(os.path.dirname(pip.__file__))
+    env = {"PATH": tmp_path, "PYTHONPATH": tmp_path, "PIP_CONFIG_FILE": config, "PIP_NO_INDEX": 1}
+    env |= {"PIP_" + name.upper().replace("-", "_"): "true", "PIP_FIND_LINKS": wheel.parent}
+    run(COMMAND, "install", "cpu", env=env)
+    assert_installed(data)
+
+
 def test_a_wheel_with_another_hash_is_refused(data, wheel, tmp_path):
     altered = tmp_path / wheel.name
     altered.write_bytes(wheel.read_bytes() + b"\0")
@@ -108,6 +121,12 @@ def test_each_failure_names_its_cause(data, tmp_path):
     assert "no.whl: No such file" in error
     error = run(COMMAND, "install", "cpu", env={"PATH": tmp_path}, status=1).stderr
     assert "cannot run python3" in error and "--wheel" in error
+    error = run(COMMAND, "install", "cpu", env={"PIP_NO_INDEX": 1}, status=1).stderr
+    assert "pip could not download" in error and "need python3" not in error
+    (python := tmp_path / "python3").write_text(f'#!/bin/sh\nexec {sys.executable} -I -S "$@"')
+    python.chmod(0o755)
+    error = run(COMMAND, "install", "cpu", env={"PATH": tmp_path}, status=1).stderr
+    assert "python3 has no pip" in error
     assert contents(data) == []
     (file := tmp_path / "file").touch()
     error = run(COMMAND, "install", "cpu", env={"XDG_DATA_HOME": file}, status=1).stderr

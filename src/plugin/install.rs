@@ -66,8 +66,8 @@ fn assemble(component: &Component, on_disk: &[PathBuf], work: &Path) -> Result<P
 /// pip knows the user's mirror, proxy and certificates.
 fn download(wheels: &[Wheel], work: &Path) -> Result<Vec<PathBuf>> {
     let (requirements, destination) = (work.join("requirements.txt"), work.join("wheels"));
-    let mut pip = Command::new("python3");
-    pip.args(["-m", "pip", "download", "--disable-pip-version-check", "--require-hashes"]);
+    let mut pip = pip_command();
+    pip.args(["download", "--disable-pip-version-check", "--require-hashes"]);
     pip.args(["--no-deps", "--only-binary=:all:", "--python-version=3.11"]);
     pip.arg("--requirement").arg(&requirements).arg("--dest").arg(&destination);
     if !io::stderr().is_terminal() {
@@ -83,12 +83,25 @@ fn download(wheels: &[Wheel], work: &Path) -> Result<Vec<PathBuf>> {
     fs::write(&requirements, lines)?;
 
     let advice = "Downloads need python3 with pip. Without them, pass the wheel with --wheel";
+    let has_pip = || pip_command().arg("--version").output().is_ok_and(|it| it.status.success());
     match pip.current_dir(work).stdout(io::stderr()).status() {
         Ok(status) if status.success() => {}
-        Ok(status) => bail!(Unavailable, "pip could not download ({status}). {advice}"),
+        Ok(status) if has_pip() => bail!(
+            Unavailable,
+            "pip could not download ({status}), for the reason that it gives above. A wheel from \
+             elsewhere can be passed with --wheel"
+        ),
+        Ok(_) => bail!(Unavailable, "python3 has no pip. {advice}"),
         Err(cause) => bail!(Unavailable, "cannot run python3: {cause}. {advice}"),
     }
     fs::read_dir(destination)?.map(|entry| Ok(entry?.path())).collect()
+}
+
+fn pip_command() -> Command {
+    let mut pip = Command::new("python3");
+    // The setting, under either name, guards Python's own folders. We only download, into ours.
+    pip.args(["-m", "pip"]).envs([("PIP_REQUIRE_VIRTUALENV", "0"), ("PIP_REQUIRE_VENV", "0")]);
+    pip
 }
 
 fn sha256(path: &Path) -> io::Result<String> {
