@@ -74,6 +74,45 @@ function dropped_results(wait_each)
     println("peak ", kib("VmHWM") * 1024)
 end
 
+"As Reactant.jl uploads: it drops each array's owner, even that of a shard which it will assemble."
+function dropped_ifrt_uploads()
+    ENV["XLA_FLAGS"] = "--xla_force_host_platform_device_count=4"
+    data, collections = zeros(Int64, 8 << 20), Ref(0)
+    devices = [@ccall LIB.ClientGetDevice(client()::Handle, id::Cint)::Handle for id in 0:3]
+    function shard(device)
+        handle = @ccall LIB.ifrt_client_make_single_shard_array_from_host_buffer(
+            client()::Handle, data::Ptr{Int64}, 5::Cint, 1::Cint, length(data)::Ref{Int64},
+            0::Cint, device::Handle, ""::Cstring,
+        )::Handle
+        finalizer(owner -> @ccall(LIB.ifrt_free_array(owner[]::Handle)::Cvoid), Ref(handle))[]
+    end
+    replicated = @ccall LIB.ReactantOpShardingDecode(""::Cstring, 0::Csize_t)::Handle
+    sharding = @ccall LIB.ifrt_sharding_from_xla_hlo_sharding(
+        client()::Handle, devices::Ptr{Handle}, 4::Int32,
+        @ccall(LIB.ifrt_memory_kind_with_optional_memory_space()::Handle)::Handle,
+        @ccall(LIB.hlo_sharding_from_op_sharding(replicated::Handle)::Handle)::Handle,
+    )::Handle
+    shards = fill(C_NULL, 4)
+    for _ in 1:10
+        shards[1] = shard(devices[1])
+        before = Base.gc_num().pause
+        for index in 2:4
+            shards[index] = shard(devices[index])
+        end
+        whole = @ccall LIB.ifrt_client_assemble_array_from_single_shards(
+            client()::Handle, 1::Int32, length(data)::Ref{Int64}, sharding::Handle, 4::Int32,
+            shards::Ptr{Handle}, 2::Int32,
+        )::Handle
+        collections[] += Base.gc_num().pause - before
+        finalizer(owner -> @ccall(LIB.ifrt_free_array(owner[]::Handle)::Cvoid), Ref(whole))
+    end
+    @assert collections[] == 0
+    for used in (1, 2), round in 1:40
+        shard(devices[mod1(round, used)])
+    end
+    @assert kib("VmHWM") < 1_800_000
+end
+
 function ctrl_c_in_waits()
     for times in (1, 1, 50, 50, 50), wait_in in (:download, :launch)
         released = Atomic{Bool}(false)

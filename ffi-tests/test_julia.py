@@ -38,6 +38,7 @@ def case(request, tmp_path_factory):
         "callbacks_collect",
         "others_collect_during_a_wait",
         "callbacks_call_the_library",
+        "dropped_ifrt_uploads",
         "ctrl_c_in_waits",
         "ctrl_c_is_deferred_when_julia_says_so",
         "exit_with_callbacks_in_flight",

@@ -99,8 +99,8 @@ pub unsafe extern "C-unwind" fn ifrt_client_make_single_shard_array_from_host_bu
         let data = slice(data.cast(), shape.bytes(), "data")?;
         let device = PjRtDevice::device_of(client, device)?;
         let kind = text(mem_kind, "mem_kind").ok().filter(|kind| !kind.is_empty());
-        let placement = Placement::single(device.clone(), kind.map(Arc::from))?;
-        recent::remember(&device, || Array::from_host(shape, placement.into(), data))
+        let placement = Placement::single(device, kind.map(Arc::from))?;
+        recent::upload(shape, placement.into(), data)
     })
 }
 

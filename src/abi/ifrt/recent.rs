@@ -11,8 +11,8 @@ use super::array::HeldIfrtArray;
 use crate::abi::handle::Handle;
 use crate::error::Result;
 use crate::host::julia;
-use crate::runtime::Device;
-use crate::runtime::ifrt::Array;
+use crate::runtime::Shape;
+use crate::runtime::ifrt::{Array, Placement};
 
 struct Upload {
     thread: ThreadId,
@@ -23,17 +23,25 @@ struct Upload {
 /// At most one for each thread and device.
 static UPLOADS: Mutex<Vec<Upload>> = Mutex::new(Vec::new());
 
-/// Gives out a handle to what `upload` puts on `device`, in place of the last array there.
-pub fn remember(
-    device: &Device,
-    upload: impl FnOnce() -> Result<Array>,
+/// Gives out a handle to a new array on one device, which takes the place of the last array there.
+pub fn upload(
+    shape: Arc<Shape>,
+    placement: Arc<Placement>,
+    data: &[u8],
 ) -> Result<*mut HeldIfrtArray> {
     if julia::task().is_none() {
-        return Ok(HeldIfrtArray::new(upload()?.into()));
+        return Ok(HeldIfrtArray::new(Array::from_host(shape, placement, data)?.into()));
     }
-    let thread = thread::current().id();
-    remove(|upload| upload.thread == thread && upload.array.placement.devices[0] == *device);
-    let array = Arc::new(upload()?);
+    let (thread, device) = (thread::current().id(), &placement.devices[0]);
+    let is_ours = |upload: &Upload| upload.thread == thread;
+    let replaces = remove(|upload| is_ours(upload) && upload.array.placement.devices[0] == *device);
+    // Uploads that go on to further devices may be the shards of one array. A device's second
+    // upload shows that the host also drops whole arrays, which must not pile up for ever.
+    let may_collect = replaces || !UPLOADS.lock().iter().any(is_ours);
+    let array = Arc::new(match may_collect {
+        true => Array::from_host(shape, placement, data)?,
+        false => Array::from_host_without_collecting(shape, placement, data)?,
+    });
     let handle = HeldIfrtArray::new(array.clone());
     UPLOADS.lock().push(Upload { thread, handle: handle as usize, array });
     Ok(handle)
@@ -57,7 +65,9 @@ pub fn forget_all() {
     remove(|_| true);
 }
 
-fn remove(is_stale: impl Fn(&Upload) -> bool) {
+/// Says whether there was any.
+fn remove(is_stale: impl Fn(&Upload) -> bool) -> bool {
     // They are dropped after the lock, since that may destroy a client.
-    let _stale = Vec::from_iter(UPLOADS.lock().extract_if(.., |upload| is_stale(upload)));
+    let stale = Vec::from_iter(UPLOADS.lock().extract_if(.., |upload| is_stale(upload)));
+    !stale.is_empty()
 }

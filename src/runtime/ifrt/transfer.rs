@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::{Array, Placement};
 use crate::error::Result;
+use crate::host::collector;
 use crate::runtime::sharding::Domain;
 use crate::runtime::transfer::staging;
 use crate::runtime::{Buffer, Device, Shape};
@@ -13,6 +14,17 @@ use crate::runtime::{Buffer, Device, Shape};
 impl Array {
     /// Cuts up `data`, which is the whole array.
     pub fn from_host(shape: Arc<Shape>, placement: Arc<Placement>, data: &[u8]) -> Result<Self> {
+        collector::with_room(|| {
+            Self::from_host_without_collecting(shape.clone(), placement.clone(), data)
+        })
+    }
+
+    /// For hosts that have let go of arrays which they still mean to use.
+    pub fn from_host_without_collecting(
+        shape: Arc<Shape>,
+        placement: Arc<Placement>,
+        data: &[u8],
+    ) -> Result<Self> {
         let parts = placement.local_parts(shape.dims())?;
         let shard = |(device, domain): &(&Device, Domain)| {
             upload_part(device, &shape, data, domain)?.into_memory(&placement.memory_kind)
@@ -77,7 +89,7 @@ impl Array {
             let shard = match source {
                 Some(shard) if shard.device == **device => shard.share(),
                 Some(shard) => shard.copy_to(device),
-                None => upload_part(device, &self.shape, &whole, domain),
+                None => collector::with_room(|| upload_part(device, &self.shape, &whole, domain)),
             };
             shard?.into_memory(&placement.memory_kind)
         };
@@ -134,12 +146,8 @@ impl Buffer {
     /// A copy that is padded with zeros, or cut short, in each dimension.
     pub(super) fn resized(&self, shape: &Arc<Shape>) -> Result<Arc<Self>> {
         if shape.bytes() < self.shape.bytes() {
-            return upload_part(
-                &self.device,
-                &self.shape,
-                &self.to_vec()?,
-                &Domain::corner(shape.dims()),
-            );
+            let (data, part) = (self.to_vec()?, Domain::corner(shape.dims()));
+            return collector::with_room(|| upload_part(&self.device, &self.shape, &data, &part));
         }
         let mut data = staging(shape)?;
         download_part(self, &Domain::corner(self.shape.dims()), shape, &mut data)?;
