@@ -3,7 +3,8 @@
 // file is a plugin of its own.
 //
 //   FAULT@STAGE    FAULT: abort segv exit throw hang deadlock spam signals, or one of those that
-//                  depend on the process: python fork-deadlock fork-hang host-hang worker-abort
+//                  depend on the process: python fork-deadlock fork-hang host-hang host-abort
+//                  worker-abort
 //                  STAGE: constructor get initialize client compile
 //   null-table  size=BYTES  major=N  minor=N  null=OFFSET  no-extensions  longer  extra-output
 #define _GNU_SOURCE
@@ -94,6 +95,7 @@ static void misbehave(const char *stage) {
   if (wants("fork-deadlock", stage) && !in_host() && !in_fresh_process()) deadlock();
   if (wants("fork-hang", stage) && !in_host() && !in_fresh_process()) hang();
   if (wants("host-hang", stage) && !in_fresh_process()) hang();
+  if (wants("host-abort", stage) && !in_fresh_process()) abort();
   if (wants("worker-abort", stage) && in_fresh_process()) abort();
 }
 

@@ -78,6 +78,40 @@ def test_options_are_in_the_key(cache):
     assert ["from the cache" in cache.python(script) for _ in range(2)] == [False, True]
 
 
+def test_the_order_of_a_map_is_not_in_the_key(cache):
+    """XLA's own defaults hold a map, and so may the host's options."""
+    script = """
+from wire import encode
+extra = [(500, [(1, name), (2, b"1")]) for name in [b"xla_a", b"xla_b", b"xla_c"][::{0}]]
+names = [b"xla_cpu_enable_fast_math", b"xla_cpu_multi_thread_eigen"][::{0}]
+overrides = [(7, [(1, name), (2, [(2, 0)])]) for name in names]
+for options in [(3, [(3, [(308, 128)])])], [(3, [(3, extra)])], overrides:
+    Client().run(PROGRAM, options=encode(options))
+"""
+    cache.python(script.format(1))
+    for order in -1, 1, -1:
+        assert "compiling" not in cache.python(script.format(order))
+
+
+def test_a_file_of_flags_is_read_once(cache, tmp_path):
+    """A host keeps the flags that it started with, in an idle worker and in a new one."""
+    cache.env["XLA_FLAGS"] = flags = tmp_path / "flags"
+    flags.write_text("--xla_cpu_prefer_vector_width=128")
+    cache.python(f"""
+from faults import children, eventually
+from test_options import VECTOR_WIDTH, offered
+client = Client()
+client.run(PROGRAM.replace("7", "6"))
+print("--xla_cpu_prefer_vector_width=512", file=open({str(flags)!r}, "w"), flush=True)
+client.run(PROGRAM)
+eventually(lambda: not children())
+assert (VECTOR_WIDTH, 128) in offered(lib.ReactantGetDebugOptions)
+""")
+    assert not cache.hit()
+    flags.write_text("--xla_cpu_prefer_vector_width=128")
+    assert cache.hit()
+
+
 def test_the_plugins_build_is_in_the_key(cache, tmp_path):
     plugin = shutil.copy(CPU_PLUGIN, tmp_path)
     assert [cache.hit(), *(cache.hit(REACTANT_CPU_PLUGIN=plugin) for _ in "12")] == [

@@ -1,10 +1,11 @@
 import ctypes as c
+import re
 import shutil
 import sys
 
 import numpy as np
 import pytest
-from harness import CPU_PLUGIN, build, isolated, run
+from harness import CPU_PLUGIN, build, run
 from library import LIBRARY, ROOT, Client, Failure, int64s, lib, pointers, raw, struct, take_text
 
 PATH = bytes(CPU_PLUGIN)
@@ -102,10 +103,24 @@ def test_logging(setup, env, ours, xla):
     assert ("loaded" in log, "cpu_device_count" in log, bool(log)) == (ours, xla, ours or xla)
 
 
-@isolated(TF_CPP_MIN_LOG_LEVEL=None)
-def test_the_environment_is_left_alone():
-    Client()
-    assert not c.CDLL(None).getenv(b"TF_CPP_MIN_LOG_LEVEL")
+def test_the_users_own_log_level_holds():
+    script, env = "from library import *; Client()", {"TF_CPP_MIN_LOG_LEVEL": 0}
+    done = run(sys.executable, "-c", script, env=env, cwd=ROOT / "ffi-tests")
+    assert "cpu_device_count" in done.stderr
+
+
+def test_the_environment_is_left_alone(tmp_path):
+    assert run(build("environment.c", tmp_path)).stderr == ""
+    imports = run("nm", "--dynamic", "--undefined-only", LIBRARY).stdout
+    assert "getenv" in imports and not re.search("setenv|putenv|clearenv", imports)
+
+
+def test_a_library_in_a_folder_named_bin_looks_beside_itself(tmp_path):
+    (folder := tmp_path / "bin").mkdir()
+    (folder / CPU_PLUGIN.name).symlink_to(CPU_PLUGIN)
+    shutil.copy(LIBRARY, folder)
+    env = {"XDG_DATA_HOME": tmp_path, "LD_LIBRARY_PATH": folder, "REACTANT_CPU_PLUGIN": None}
+    assert run(build("../examples/add.c", tmp_path), env=env).stdout == "11 22 33\n"
 
 
 def test_the_pjrt_family(client, capfd):

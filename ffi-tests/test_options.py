@@ -1,6 +1,7 @@
 """XLA dumps the debug options that differ from its defaults, which shows what reached it."""
 
 import ctypes as c
+import os
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ PROGRAM = """func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
   %y = stablehlo.negate %x : tensor<2xf32>
   return %y : tensor<2xf32> }"""
 DUMP_TO, THREADED_EIGEN, FAST_MIN_MAX, VECTOR_WIDTH, YNN_FUSIONS = 109, 60, 140, 308, 422
+COLLECTIVE_TIMEOUT = 417
 
 
 def offered(function):
@@ -51,6 +53,21 @@ def test_an_offered_option_that_is_gone_was_set_to_zero(client, tmp_path):
 def test_xla_flags_hold(tmp_path):
     assert (VECTOR_WIDTH, 128) in offered(lib.ReactantGetDebugOptions)
     assert changes(Client(), [], tmp_path) == {"xla_cpu_prefer_vector_width: 128"}
+
+
+@pytest.mark.parametrize("in_file", [False, True])
+@pytest.mark.parametrize(
+    "own, limit", [("", -1), ("--xla_cpu_collective_call_terminate_timeout_seconds=9", 9)]
+)
+@isolated(REACTANT_COMPILE_WORKER=0, REACTANT_CACHE_MB=0)
+def test_several_devices_wait_without_a_limit_unless_the_user_sets_one(
+    own, limit, in_file, tmp_path
+):
+    (file := tmp_path / "flags").write_text(f"--xla_force_host_platform_device_count=2 {own}")
+    os.environ["XLA_FLAGS"] = str(file) if in_file else file.read_text()
+    client = Client()
+    assert lib.ClientNumDevices(client.handle) == 2
+    assert dict(offered(lib.ReactantGetDebugOptions))[COLLECTIVE_TIMEOUT] == limit % 2**64
 
 
 def test_a_newer_enum_value_is_passed_in_silence(client, capfd):

@@ -12,5 +12,7 @@ mod team;
 pub use builtin::register_builtins;
 pub use call::{Array, Attribute, Call};
 pub use plain::{ReactantCall, ReactantHandler};
-pub use registry::{Handler, attach, explain, is_from_host, names, register};
+pub use registry::{
+    Handler, attach, calls, explain, is_counted, is_from_host, missing, names, register,
+};
 pub use team::Team;

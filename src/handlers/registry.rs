@@ -6,6 +6,7 @@
 use std::ffi::c_void;
 use std::ptr::null_mut;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
@@ -54,6 +55,8 @@ static REGISTRATIONS: [OnceLock<Registration>; CAPACITY] = [const { OnceLock::ne
 
 /// The plugins that have a client, with their platform. Its lock also orders registrations.
 static PLUGINS: Mutex<Vec<(Api, String)>> = Mutex::new(Vec::new());
+
+static CALLS: AtomicU64 = AtomicU64::new(0);
 
 fn registrations() -> impl Iterator<Item = &'static Registration> {
     REGISTRATIONS.iter().map_while(OnceLock::get)
@@ -182,6 +185,24 @@ pub fn is_from_host(name: &str) -> bool {
     registrations().any(|other| other.name == name && other.handler().is_from_host())
 }
 
+/// How often programs have called handlers, in all.
+#[inline]
+pub fn calls() -> u64 {
+    CALLS.load(Relaxed)
+}
+
+/// Whether [`calls`] counts those of this name.
+pub fn is_counted(name: &str) -> bool {
+    let mut named = registrations().filter(|other| other.name == name).peekable();
+    named.peek().is_some() && named.all(|other| !matches!(other.first, Handler::Untyped(_)))
+}
+
+/// The name that a compile or a load failed on, if the plugin has no handler for it.
+pub fn missing(error: &Error) -> Option<&str> {
+    let (_, rest) = error.message.split_once("No FFI handler registered for ")?;
+    Some(rest.split_once(" on a platform ")?.0)
+}
+
 fn canonical(platform: &str) -> String {
     match platform.to_lowercase() {
         name if name == "host" => "cpu".into(),
@@ -245,6 +266,7 @@ unsafe fn dispatch(frame: *mut XLA_FFI_CallFrame, index: usize) -> *mut c_void {
     else {
         return call.fail(&error!(Internal, "the plugin called a handler that it was never given"));
     };
+    CALLS.fetch_add(1, Relaxed);
     let run = || {
         let doing = || format!("the handler {name:?}");
         let _span = crate::span!("callback", handler = name);

@@ -57,7 +57,16 @@ pub fn register(collector: ReactantCollector, user_data: *mut c_void) {
 ///
 /// Finalizers call us meanwhile: the caller holds no lock, and has retained all that it needs.
 #[inline]
-pub fn with_room<T>(mut allocate: impl FnMut() -> Result<T>) -> Result<T> {
+pub fn with_room<T>(allocate: impl FnMut() -> Result<T>) -> Result<T> {
+    with_room_if(allocate, || true)
+}
+
+/// As [`with_room`], for work that runs a second time only if it `can_repeat` after its failure.
+#[inline]
+pub fn with_room_if<T>(
+    mut work: impl FnMut() -> Result<T>,
+    can_repeat: impl FnOnce() -> bool,
+) -> Result<T> {
     if has_outgrown(&AFTER_ANY) {
         collect(false);
         // What survives a quick collection is old, and only a full one frees it.
@@ -65,8 +74,11 @@ pub fn with_room<T>(mut allocate: impl FnMut() -> Result<T>) -> Result<T> {
             collect(true);
         }
     }
-    match allocate() {
-        Err(error) if error.code == Code::ResourceExhausted && collect(true) => allocate(),
+    match work() {
+        // The collection also serves a host that tries again by itself.
+        Err(error) if error.code == Code::ResourceExhausted && can_repeat() & collect(true) => {
+            work()
+        }
         result => result,
     }
 }

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use libc::{Elf64_Phdr, Elf64_Sym};
+use parking_lot::Mutex;
 
 use crate::error::Result;
 
@@ -41,6 +42,9 @@ impl Slot {
     }
 
     pub fn set(&self, function: usize) -> Result<()> {
+        // Slots share pages, which one thread must not protect while another writes.
+        static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+        let _lock = ONE_AT_A_TIME.lock();
         self.protect(libc::PROT_READ | libc::PROT_WRITE)?;
         self.value.store(function, SeqCst);
         self.protect(libc::PROT_READ)
@@ -64,24 +68,20 @@ fn page_size() -> usize {
 /// The slots of each of `names` in the library that contains `address`, which stays loaded. It is an
 /// error if a block could be freed other than through such a slot.
 pub fn import_slots<const N: usize>(address: usize, names: [&CStr; N]) -> Result<[Vec<Slot>; N]> {
-    let Some(library) = Library::containing(address) else {
-        bail!(NotFound, "the plugin is not a shared library");
-    };
+    let library = Library::of_plugin(address)?;
     for (_, offset) in library.dynamic().filter(|&(tag, _)| tag == DT_NEEDED) {
         let needed = library.string(offset).to_string_lossy();
         if !SYSTEM_LIBRARIES.iter().any(|system| needed.starts_with(system)) {
             bail!(Unimplemented, "the plugin may share blocks with {needed}");
         }
     }
-    let mut slots = [const { Vec::new() }; N];
-    for (name, rela) in library.imports() {
-        let Some(index) = names.iter().position(|wanted| *wanted == name) else { continue };
-        if !SLOT_TYPES.contains(&(rela.info as u32)) {
-            bail!(Unimplemented, "the plugin keeps a pointer to {name:?} in its data");
-        }
-        slots[index].push(library.slot(rela)?);
-    }
-    Ok(slots)
+    library.slots(names)
+}
+
+/// Has the library that contains `address`, which stays loaded, call `function` in place of `name`.
+pub fn redirect(address: usize, name: &CStr, function: usize) -> Result<()> {
+    let [slots] = Library::of_plugin(address)?.slots([name])?;
+    slots.iter().try_for_each(|slot| slot.set(function))
 }
 
 /// Whether the library that contains `address`, which stays loaded, has `text` among its constants.
@@ -129,6 +129,11 @@ impl Library {
         // SAFETY: `visit` takes this pair.
         unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut search).cast()) };
         search.1
+    }
+
+    fn of_plugin(address: usize) -> Result<Self> {
+        Self::containing(address)
+            .ok_or_else(|| error!(NotFound, "the plugin is not a shared library"))
     }
 
     pub fn segments(self, kind: u32) -> impl Iterator<Item = Range<usize>> {
@@ -182,13 +187,25 @@ impl Library {
             })
     }
 
-    fn slot(self, rela: &Rela) -> Result<Slot> {
+    fn slots<const N: usize>(self, names: [&CStr; N]) -> Result<[Vec<Slot>; N]> {
+        let mut slots = [const { Vec::new() }; N];
+        for (name, rela) in self.imports() {
+            let Some(index) = names.iter().position(|wanted| *wanted == name) else { continue };
+            if !SLOT_TYPES.contains(&(rela.info as u32)) {
+                bail!(Unimplemented, "the plugin keeps a pointer to {name:?} in its data");
+            }
+            slots[index].push(self.slot(name, rela)?);
+        }
+        Ok(slots)
+    }
+
+    fn slot(self, name: &CStr, rela: &Rela) -> Result<Slot> {
         let address = self.base + rela.offset;
         // SAFETY: a slot is an aligned word that lives as long as the library.
         let value = unsafe { AtomicUsize::from_ptr(address as *mut usize) };
         // The loader would overwrite a slot that it has yet to bind.
         if self.contains(value.load(SeqCst)) {
-            bail!(Unimplemented, "the plugin has its own allocator, or was loaded lazily");
+            bail!(Unimplemented, "the plugin has its own {name:?}, or was loaded lazily");
         }
         let protected =
             |relro: Range<usize>| (relro.start..relro.end & !(page_size() - 1)).contains(&address);

@@ -7,16 +7,37 @@ fn unsupported() -> io::Error {
 }
 
 /// The plugin goes by the user's own environment.
-pub fn with_variable<R>(_name: &str, _value: &str, body: impl FnOnce() -> R) -> R {
-    body()
+pub mod imports {
+    use std::ffi::CStr;
+
+    pub fn with_variable<R>(_: usize, _: &CStr, _: &CStr, body: impl FnOnce() -> R) -> R {
+        body()
+    }
+
+    pub fn quieten(_address: usize, _least_severity: usize) -> crate::error::Result<()> {
+        Err(super::unsupported().into())
+    }
 }
 
-pub fn with_edited_variable<R>(
-    _name: &str,
-    _edit: impl FnOnce(Option<&std::ffi::OsStr>) -> Option<String>,
-    body: impl FnOnce() -> R,
-) -> R {
-    body()
+/// The system enforces its limits as it sees fit.
+pub mod limits {
+    pub fn require_threads(_count: usize) -> crate::error::Result<()> {
+        Ok(())
+    }
+
+    pub fn cores() -> usize {
+        std::thread::available_parallelism().map_or(1, Into::into)
+    }
+
+    pub fn writing<R>(work: impl FnOnce() -> R) -> R {
+        work()
+    }
+
+    pub fn survive_large_files() {}
+
+    pub fn file_size() -> u64 {
+        u64::MAX
+    }
 }
 
 pub fn has_constant(_address: usize, _text: &std::ffi::CStr) -> bool {

@@ -52,7 +52,7 @@ pub fn write_atomically(
     if let Ok(old) = path.metadata() {
         file.as_file().set_permissions(old.permissions())?;
     }
-    write(file.as_file_mut())?;
+    super::limits::writing(|| write(file.as_file_mut()))?;
     file.as_file().sync_all()?;
     file.persist(path).map_err(std::io::Error::from)?;
     Ok(())

@@ -20,7 +20,9 @@ mod exit;
 #[cfg(target_os = "linux")]
 mod elf;
 #[cfg(target_os = "linux")]
-mod environment;
+pub mod imports;
+#[cfg(target_os = "linux")]
+pub mod limits;
 #[cfg(target_os = "linux")]
 pub mod pool;
 #[cfg(target_os = "linux")]
@@ -33,8 +35,6 @@ pub mod system;
 pub mod thread_variable;
 #[cfg(target_os = "linux")]
 pub use elf::has_constant;
-#[cfg(target_os = "linux")]
-pub use environment::{with_edited_variable, with_variable};
 #[cfg(not(target_os = "linux"))]
 mod elsewhere;
 #[cfg(not(target_os = "linux"))]

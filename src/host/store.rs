@@ -59,7 +59,7 @@ impl Store {
 
     pub fn put(&self, key: Key, value: &[u8]) {
         if (value.len() as u64) < limit()
-            && let Err(cause) = self.write(key, value)
+            && let Err(cause) = super::limits::writing(|| self.write(key, value))
         {
             tracing::warn!("cannot write to the {} cache: {cause}", self.name);
         }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::{exit, julia};
+use super::{exit, julia, limits};
 use crate::error::{Context, Result, catch_panic};
 
 /// How often offloaded work that waits looks whether it is abandoned.
@@ -105,7 +105,7 @@ pub fn offload_until<T: Send + 'static>(
     let thread = thread
         .spawn(move || {
             let _ = ABANDONED.with(|own| own.set(flag));
-            let result = catch_panic(work);
+            let result = limits::writing(|| catch_panic(work));
             signal.set();
             drop(before_exit);
             result

@@ -59,6 +59,11 @@ impl Api {
         self.0
     }
 
+    /// An address in the library that has XLA's code. A plugin that wraps another has its own table.
+    pub fn code_address(self) -> usize {
+        self.function::<PJRT_Error_Message>().expect("`new` found it") as usize
+    }
+
     fn header(&self) -> &PJRT_Api {
         // SAFETY: `new` saw that the table is at least this long.
         unsafe { &*self.0 }

@@ -38,13 +38,14 @@ impl KnownPlugin {
             return Ok(std::path::absolute(path)?);
         }
         let file_name = Path::new(self.library).file_name().expect("it names a file");
-        let beside = folders::own_file().and_then(|own| match own.parent()? {
-            // The archive has the command in bin, and the library and its plugin in lib.
-            folder if folder.ends_with("bin") => Some(folder.with_file_name("lib").join(file_name)),
-            folder => Some(folder.join(file_name)),
-        });
+        let own = folders::own_file();
+        let folder = own.as_deref().and_then(Path::parent);
+        // The archive has the command in bin, and the library and its plugin in lib.
+        let lib =
+            folder.filter(|folder| folder.ends_with("bin")).map(|bin| bin.with_file_name("lib"));
+        let beside = folder.into_iter().chain(lib.as_deref()).map(|folder| folder.join(file_name));
         let installed = self.component.dir().ok().map(|dir| dir.join(self.library));
-        let places: Vec<_> = beside.into_iter().chain(installed).collect();
+        let places: Vec<_> = beside.chain(installed).collect();
         if let Some(found) = places.iter().find(|place| place.exists()) {
             return Ok(found.clone());
         }

@@ -1,6 +1,6 @@
 //! Loads a plugin, once. It then stays for the life of the process, as PJRT requires.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::{CStr, CString, OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::Duration;
@@ -8,10 +8,11 @@ use std::time::Duration;
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 
+use super::flags::{are_flags, current_flags};
 use super::trial::{self, Timeout};
 use super::{CPU_PLUGIN, open};
 use crate::error::{Context, Result};
-use crate::host::{self, log, signals, wait};
+use crate::host::{self, imports, log, signals, wait};
 use crate::pjrt::sys::*;
 use crate::pjrt::{Api, Value};
 
@@ -25,6 +26,8 @@ pub struct Plugin {
     tried_flags: OnceLock<OsString>,
     /// `XLA_FLAGS` as it was at the first client, which is when XLA reads it.
     flags: OnceLock<OsString>,
+    /// What it found in that variable then.
+    shown_flags: OnceLock<CString>,
     initialized: OnceCell<()>,
 }
 
@@ -101,7 +104,7 @@ impl Plugin {
 
     /// For a process that may be lost.
     pub fn load_untried(path: &Path, log_severity: usize) -> Result<&'static Self> {
-        let api = signals::preserved(|| open::table(open::library(path, log_severity)?))?;
+        let api = signals::preserved(|| open::table(open::library(path)?, log_severity))?;
         tracing::info!("loaded {}, with PJRT {:?}", path.display(), api.version());
         Ok(Self::intern(api, Some(path.into())))
     }
@@ -119,8 +122,8 @@ impl Plugin {
         let build = path.as_deref().and_then(identify);
         let mut loaded = LOADED.lock();
         loaded.iter().copied().find(|plugin| plugin.api == api).unwrap_or_else(|| {
-            let (tried_flags, flags, initialized) = Default::default();
-            let plugin = Self { api, path, build, tried_flags, flags, initialized };
+            let (tried_flags, flags, shown_flags, initialized) = Default::default();
+            let plugin = Self { api, path, build, tried_flags, flags, shown_flags, initialized };
             let plugin = &*Box::leak(Box::new(plugin));
             loaded.push(plugin);
             plugin
@@ -176,6 +179,21 @@ impl Plugin {
         self.flags.get_or_init(current_flags)
     }
 
+    /// Runs `create`, which makes a client, so that XLA reads [`Self::flags`]. `ours` is asked for
+    /// flags to go before those, and so to give way to them.
+    pub fn reading_flags<R>(
+        &'static self,
+        ours: impl FnOnce() -> String,
+        create: impl FnOnce() -> R,
+    ) -> R {
+        let shown: &CStr = self.shown_flags.get_or_init(|| {
+            let own = self.flags().as_encoded_bytes();
+            let ours = if are_flags(own) { ours() } else { String::new() };
+            CString::new([ours.as_bytes(), own].concat()).expect("a variable has no NUL")
+        });
+        imports::with_variable(self.api.code_address(), c"XLA_FLAGS", shown, create)
+    }
+
     pub fn attributes(&self) -> Result<Vec<(String, Value)>> {
         // SAFETY: the plugin's attributes live as long as it does.
         unsafe {
@@ -192,10 +210,6 @@ impl std::fmt::Display for Plugin {
             None => write!(f, "the host's plugin"),
         }
     }
-}
-
-fn current_flags() -> OsString {
-    std::env::var_os("XLA_FLAGS").unwrap_or_default()
 }
 
 /// A plugin tells its platform only through a client, so this goes by its file.

@@ -5,14 +5,13 @@ use std::path::Path;
 
 use crate::error::{Context, Error, Result};
 use crate::host::library::Library;
-use crate::host::{self, barrier};
+use crate::host::{barrier, imports};
 use crate::pjrt::Api;
 use crate::pjrt::sys::*;
 
 /// Runs its constructors. The library is never unloaded.
-pub fn library(path: &Path, log_severity: usize) -> Result<Library> {
-    // XLA reads its log level in a constructor, and offers no other way to set it.
-    host::with_variable("TF_CPP_MIN_LOG_LEVEL", &log_severity.to_string(), || Library::open(path))
+pub fn library(path: &Path) -> Result<Library> {
+    Library::open(path)
         .context(|| "one of its constructors failed")?
         .map_err(|cause| explain(path, &cause))
 }
@@ -48,16 +47,24 @@ fn explain(path: &Path, cause: &str) -> Error {
     }
 }
 
-pub fn table(library: Library) -> Result<Api> {
+/// From here on, the plugin logs only from `log_severity` up.
+pub fn table(library: Library, log_severity: usize) -> Result<Api> {
     type GetPjrtApi = unsafe extern "C-unwind" fn() -> *const PJRT_Api;
     let Some(symbol) = library.symbol(c"GetPjrtApi") else {
         bail!(NotFound, "it has no symbol GetPjrtApi, so it is not a PJRT plugin");
     };
     // SAFETY: PJRT fixes this function's signature, and that of its result.
-    unsafe {
+    let api = unsafe {
         let get_api: GetPjrtApi = std::mem::transmute(symbol);
-        Api::new(barrier::catch(|| get_api()).context(|| "GetPjrtApi failed")?)
+        Api::new(barrier::catch(|| get_api()).context(|| "GetPjrtApi failed")?)?
+    };
+    // XLA takes its log level from this variable alone, and without it prints everything.
+    if std::env::var_os("TF_CPP_MIN_LOG_LEVEL").is_none()
+        && let Err(reason) = imports::quieten(api.code_address(), log_severity)
+    {
+        tracing::info!("cannot filter the plugin's log: {reason}");
     }
+    Ok(api)
 }
 
 pub fn initialize(api: Api) -> Result<()> {

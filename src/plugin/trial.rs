@@ -188,12 +188,12 @@ impl Trial {
             |error: Error| if barrier::caught(&error) { Err(error) } else { Ok(()) };
         enter("its constructors");
         let path = &host::path_from(&self.path);
-        let library = match open::library(path, LOG_SEVERITY) {
+        let library = match open::library(path) {
             Ok(library) => library,
             Err(error) => return unless_orderly(error),
         };
         enter("GetPjrtApi");
-        let api = open::table(library)?;
+        let api = open::table(library, LOG_SEVERITY)?;
         enter("PJRT_Plugin_Initialize");
         if let Err(error) = open::initialize(api) {
             return unless_orderly(error);

@@ -1,9 +1,10 @@
 //! All that a compiled program depends on, as a key.
 
+use std::borrow::Cow;
 use std::io::{BufRead, BufReader};
 use std::sync::LazyLock;
 
-use super::{Client, Source};
+use super::{Client, Source, threads};
 use crate::host::store::Key;
 
 /// XLA compiles for this processor's features, and splits loops for its number of cores.
@@ -15,17 +16,13 @@ static PROCESSOR: LazyLock<Option<String>> = LazyLock::new(|| {
     let first_core = lines.take_while(|line| !line.is_empty());
     let fields: String =
         first_core.filter(|line| FIELDS.iter().any(|field| line.starts_with(field))).collect();
-    let limits = ["PJRT_NPROC", "NPROC"].map(std::env::var_os);
+    let limits = threads::SETTINGS.map(std::env::var_os);
     Some(format!("{fields} {:?} {limits:?}", std::thread::available_parallelism().ok()?))
 });
 
 /// The flags that the client's plugin goes by.
-pub fn flags(client: &Client) -> String {
-    let flags = client.plugin.flags().to_string_lossy();
-    // Anything but flags is the name of a file of them.
-    let file =
-        (!flags.trim_start().starts_with('-')).then(|| std::fs::read_to_string(&*flags).ok());
-    file.flatten().unwrap_or_else(|| flags.into_owned())
+pub fn flags(client: &Client) -> Cow<'static, str> {
+    client.plugin.flags().to_string_lossy()
 }
 
 /// There is none for a plugin whose build is unknown.
@@ -44,7 +41,7 @@ pub fn key(client: &Client, source: &Source, resolved_options: &[u8]) -> Option<
         client.platform_version.as_bytes(),
         String::from_iter(devices).as_bytes(),
         PROCESSOR.as_ref()?.as_bytes(),
-        flags(client).as_bytes(),
+        client.plugin.flags().as_encoded_bytes(),
         resolved_options,
         source.code(),
     ]))

@@ -8,13 +8,13 @@ use parking_lot::Mutex;
 
 use super::device::Description;
 use super::fields::Fields;
-use super::{Device, Executable, in_flight, joint};
+use super::{Device, Executable, in_flight, joint, threads};
 use crate::distributed::{self, Node};
 use crate::error::{Context, Result};
 use crate::host::thread_variable::ThreadVariable;
 use crate::pjrt::sys::*;
 use crate::pjrt::{Api, Value, slice, text};
-use crate::plugin::{CPU_PLUGIN, Plugin};
+use crate::plugin::{CPU_PLUGIN, Plugin, current_flags};
 use crate::{handlers, host};
 
 /// Each has a thread of its own.
@@ -53,7 +53,7 @@ unsafe impl Sync for Client {}
 impl Client {
     /// A client with as many CPU devices as `XLA_FLAGS` asks for, or else one.
     pub fn cpu(asynchronous: bool) -> Result<Arc<Self>> {
-        let flags = std::env::var("XLA_FLAGS").unwrap_or_default();
+        let flags = current_flags().to_string_lossy().into_owned();
         let flag = "--xla_force_host_platform_device_count=";
         let count = flags.split_whitespace().filter_map(|word| word.strip_prefix(flag)).next_back();
         let count = count.map_or(Ok(1), |count| {
@@ -81,14 +81,16 @@ impl Client {
     }
 
     fn create(plugin: &'static Plugin, options: &[(String, Value)], node: &Node) -> Result<Self> {
-        for (name, value) in options {
-            // The CPU plugin aborts on these.
-            if name == "cpu_device_count" && !matches!(value, Value::Integer(1..=MAX_CPU_DEVICES)) {
+        let mut cpu_devices = 1;
+        for (_, value) in options.iter().filter(|(name, _)| name == "cpu_device_count") {
+            // The CPU plugin aborts on others.
+            let Value::Integer(count @ 1..=MAX_CPU_DEVICES) = *value else {
                 bail!(
                     InvalidArgument,
                     "the CPU device count must be an integer from 1 to {MAX_CPU_DEVICES}, and is {value}"
                 );
-            }
+            };
+            cpu_devices = count as usize;
         }
         host::callback::refuse("make a client")?;
         plugin.prepare()?;
@@ -104,7 +106,8 @@ impl Client {
         let doing = || format!("cannot make a client of {plugin}");
         // SAFETY: the options outlive the call.
         let create = || unsafe { plugin.api.call(args) };
-        let create = || joint::without_time_limit(plugin, options, create);
+        let create = || plugin.reading_flags(|| joint::no_time_limit(plugin, cpu_devices), create);
+        threads::require_for_client(cpu_devices).context(doing)?;
         let raw = host::blocking(|| host::signals::preserved(create)).context(doing)?.client;
         let mut client = Self {
             plugin,

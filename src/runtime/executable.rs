@@ -7,6 +7,7 @@ use once_cell::sync::OnceCell;
 use super::gate::{self, Gate};
 use super::ifrt::Plan;
 use super::loaded::Loaded;
+use super::support::Target;
 use super::{Client, Device, Options, Signature, Source};
 use crate::error::{Code, Context, Result};
 use crate::host::thread_variable::ThreadVariable;
@@ -33,10 +34,17 @@ pub struct Executable {
 
 impl Executable {
     pub(super) fn new(mut loaded: Loaded, source: Arc<Source>, options: Options) -> Result<Self> {
+        let (num_replicas, num_partitions, num_results) = loaded.counts()?;
+        let target = Target {
+            is_cpu: loaded.client.is_cpu,
+            replicas: num_replicas,
+            partitions: num_partitions,
+        };
         let signature = match loaded.optimized_program() {
             Err(error) if error.code == Code::Unimplemented => None,
             module => {
-                Some(Signature::decode(&module.context(|| "cannot read the program's signature")?)?)
+                let module = module.context(|| "cannot read the program's signature")?;
+                Some(Signature::decode(&module, &target)?)
             }
         };
         let depth = signature.as_ref().map_or(0, |signature| signature.depth);
@@ -48,7 +56,6 @@ impl Executable {
                 "its loops and calls nest {depth} deep, and the limit is {limit}"
             );
         }
-        let (num_replicas, num_partitions, num_results) = loaded.counts()?;
         let devices = loaded.devices()?;
         let needs_gate = loaded.client.is_cpu
             && devices.len() <= 1

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use smallvec::{SmallVec, smallvec};
 
 use super::storage::{Owner, Storage};
-use super::{Buffer, Device, Executable, Future, in_flight, profile};
+use super::{Buffer, Device, Executable, Future, Signature, in_flight, profile};
 use crate::error::{Context, Result};
-use crate::handlers::Team;
+use crate::handlers::{self, Team};
 use crate::host::{self, callback, collector};
 use crate::pjrt::sys::*;
 use crate::pjrt::{ElementType, Roomy};
@@ -51,19 +51,34 @@ impl Executable {
         self.check_arguments(devices, arguments)?;
         in_flight::wait_for_room(devices)?;
         let span = profile::ExecutionSpan::begin();
-        let launch = collector::with_room(|| {
+        let calls_before = handlers::calls();
+        let launch = || {
             if devices.len() > 1 && self.client().is_cpu {
                 return self.launch_jointly(devices, arguments, donatable);
             }
             let _closed = self.gate.as_ref().map(|gate| gate.close(&devices[0])).transpose()?;
             self.launch(devices, arguments, donatable, None)
-        })?;
+        };
+        let launch = collector::with_room_if(launch, || self.did_nothing(arguments, calls_before))?;
         span.launched(self, devices, &launch);
         // Without results, the host has nothing through which to learn of a failure.
         if self.num_results == 0 || !self.client().asynchronous {
             launch.futures.iter().try_for_each(|future| future.wait())?;
         }
         Ok(launch)
+    }
+
+    /// Whether a launch that has failed is known to have had no effect. One device may fail while
+    /// others run on, and a failure may come from the middle of the program.
+    #[cold]
+    fn did_nothing(&self, arguments: &[Arc<Buffer>], calls_before: u64) -> bool {
+        let called_nothing = |signature: &Signature| {
+            !signature.has_custom_call
+                || !signature.acts_unseen && handlers::calls() == calls_before
+        };
+        self.num_replicas * self.num_partitions == 1
+            && self.signature.as_ref().is_some_and(called_nothing)
+            && arguments.iter().all(|argument| argument.storage().is_ok())
     }
 
     /// Checks the count of arguments on all `devices`, and that of results on each.

@@ -117,6 +117,17 @@ impl Fields {
         Self::decode(&records.iter().map(Record::contents).collect::<Result<Vec<_>>>()?.concat())
     }
 
+    /// Puts the entries of these map fields in the order of their keys. Protobuf leaves that open,
+    /// and it differs between processes. Of entries with one key the last still counts.
+    pub fn sort_maps(&mut self, numbers: &[u32]) {
+        let key = |entry: &Record| {
+            let mut entry = Self::decode(entry.contents().ok()?).ok()?;
+            Some(entry.0.remove(&1)?.pop()?.bytes)
+        };
+        let maps = self.0.iter_mut().filter(|(number, _)| numbers.contains(number));
+        maps.for_each(|(_, entries)| entries.sort_by_cached_key(key));
+    }
+
     pub fn set_message(&mut self, number: u32, message: &Self) {
         self.set(number, Record::delimited(&message.encode()));
     }

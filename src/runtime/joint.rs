@@ -6,38 +6,24 @@
 //! with arguments that are known to be good.
 
 use std::collections::HashSet;
-use std::ffi::{CStr, OsStr};
+use std::ffi::CStr;
 use std::sync::Arc;
 
 use super::{Buffer, Device, Executable, Future, Launch, in_flight};
 use crate::error::{Context, Result};
 use crate::handlers::Team;
 use crate::host::{self, wait};
-use crate::pjrt::Value;
 use crate::plugin::Plugin;
 
-/// Runs `create`, which makes a client with `options`, so that its devices wait for a slow one
-/// however long it takes. XLA reads that limit only from `XLA_FLAGS`, at the first client.
-pub(super) fn without_time_limit<R>(
-    plugin: &Plugin,
-    options: &[(String, Value)],
-    create: impl FnOnce() -> R,
-) -> R {
+/// The flag by which a client's CPU `devices` wait for a slow one however long it
+/// takes. XLA reads that limit only from `XLA_FLAGS`, at the first client.
+pub(super) fn no_time_limit(plugin: &Plugin, devices: usize) -> String {
     const FLAG: &CStr = c"xla_cpu_collective_call_terminate_timeout_seconds";
-    let has_several = |(name, value): &(String, Value)| {
-        name == "cpu_device_count" && matches!(value, Value::Integer(2..))
-    };
     // A plugin aborts on a flag that it does not know.
-    if !options.iter().any(has_several) || !host::has_constant(plugin.api.table() as usize, FLAG) {
-        return create();
+    match devices > 1 && host::has_constant(plugin.api.code_address(), FLAG) {
+        true => format!("--{}=-1 ", FLAG.to_string_lossy()),
+        false => String::new(),
     }
-    let prepend = |own: Option<&OsStr>| {
-        let own = own.unwrap_or_default().to_str()?.trim();
-        // Anything but flags names a file of them. The user's come last, and so win.
-        (own.is_empty() || own.starts_with('-'))
-            .then(|| format!("--{}=-1 {own}", FLAG.to_string_lossy()))
-    };
-    host::with_edited_variable("XLA_FLAGS", prepend, create)
 }
 
 impl Executable {

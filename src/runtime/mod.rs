@@ -33,6 +33,8 @@ mod show;
 mod signature;
 mod source;
 mod storage;
+mod support;
+mod threads;
 mod transfer;
 mod worker;
 

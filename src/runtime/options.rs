@@ -29,6 +29,8 @@ const USE_SHARDY: u32 = 19;
 // DebugOptions
 const DUMP_TO: u32 = 109;
 const EXTRA_OPTIONS: u32 = 500;
+/// The options of the latency estimator and of the cost model, and the extra ones.
+const DEBUG_MAPS: [u32; 3] = [357, 474, EXTRA_OPTIONS];
 
 /// An entry of the map `xla_backend_extra_options` that marks options as edited from ours. There,
 /// an absent field was set to zero. In any others, it was left alone.
@@ -80,8 +82,10 @@ impl Options {
             let debug = build.take_message(DEBUG_OPTIONS)?;
             Result::<_>::Ok((top, build, debug))
         };
-        let (top, build, mut debug) =
+        let (mut top, build, mut debug) =
             parts().context(|| "the options are not a CompileOptionsProto")?;
+        top.sort_maps(&[OVERRIDES]);
+        debug.sort_maps(&DEBUG_MAPS);
         for (name, field) in [("num_replicas", NUM_REPLICAS), ("num_partitions", NUM_PARTITIONS)] {
             let count = build.integer(field);
             if !(0..=MAX_DEVICES).contains(&count) {
@@ -246,7 +250,8 @@ fn debug_defaults(client: &Arc<Client>) -> Result<&Fields> {
         let module = Fields::decode(&probe.optimized_program()?)?;
         PATH.iter().try_fold(module, |mut message, &number| message.take_message(number))
     };
-    let defaults = read().context(|| "cannot learn the plugin's default debug options")?;
+    let mut defaults = read().context(|| "cannot learn the plugin's default debug options")?;
+    defaults.sort_maps(&DEBUG_MAPS);
     Ok(client.debug_defaults.get_or_init(|| defaults))
 }
 

@@ -6,6 +6,7 @@ use prost::Message;
 
 use super::Shape;
 use super::sharding::ShardingProto;
+use super::support::Target;
 use crate::error::Result;
 use crate::handlers;
 use crate::pjrt::ElementType;
@@ -23,6 +24,8 @@ pub struct Signature {
     /// A bound on how often any instruction runs, unless a loop's length is unknown.
     pub loop_rounds: Option<u64>,
     pub has_custom_call: bool,
+    /// Whether it may have a side effect that [`handlers::calls`] does not count.
+    pub acts_unseen: bool,
     /// How deeply its loops, branches and calls nest.
     pub depth: usize,
     /// The target of a custom call that is given an address in this process.
@@ -32,13 +35,14 @@ pub struct Signature {
 }
 
 impl Signature {
-    /// Reads an `HloModuleProtoWithConfig`.
-    pub(super) fn decode(bytes: &[u8]) -> Result<Self> {
+    /// Reads an `HloModuleProtoWithConfig`, and refuses one that cannot run on `target`.
+    pub(super) fn decode(bytes: &[u8], target: &Target) -> Result<Self> {
         let ModuleWithConfig { module, config } = ModuleWithConfig::decode(bytes)?;
         let module = module.unwrap_or_default();
+        target.check(&module)?;
         let depth = module.depth();
         let layout = config.and_then(|config| config.entry_computation_layout);
-        let Some(program) = layout.or(module.host_program_shape) else {
+        let Some(program) = layout.as_ref().or(module.host_program_shape.as_ref()) else {
             bail!(Internal, "the optimized module has no signature");
         };
         let tupled = matches!(&program.parameters[..], [only] if only.is_tuple());
@@ -53,10 +57,9 @@ impl Signature {
             }
         }
 
-        let instructions =
-            || module.computations.iter().flat_map(|computation| &computation.instructions);
-        let calls = || instructions().filter(|instruction| instruction.opcode == "custom-call");
-        let loops = instructions().filter(|instruction| instruction.opcode == "while");
+        let calls =
+            || module.instructions().filter(|instruction| instruction.opcode == "custom-call");
+        let loops = module.instructions().filter(|instruction| instruction.opcode == "while");
         let rounds = loops
             .map(Instruction::trip_count)
             .try_fold(1u64, |rounds, count| rounds.checked_mul(count?.max(1)));
@@ -74,6 +77,7 @@ impl Signature {
             is_row_major: parameters.iter().chain(results).all(ShapeProto::is_row_major),
             loop_rounds: rounds,
             has_custom_call: calls().next().is_some(),
+            acts_unseen: calls().any(Instruction::acts_unseen),
             depth,
             may_hold_address: holds_address.is_some()
                 || calls().any(|call| {
@@ -102,7 +106,7 @@ struct Config {
 }
 
 #[derive(Message)]
-struct Module {
+pub(super) struct Module {
     #[prost(message, repeated, tag = "3")]
     computations: Vec<Computation>,
     #[prost(message, optional, tag = "4")]
@@ -116,6 +120,10 @@ struct Module {
 }
 
 impl Module {
+    pub fn instructions(&self) -> impl Iterator<Item = &Instruction> {
+        self.computations.iter().flat_map(|computation| &computation.instructions)
+    }
+
     /// A computation comes after those that it calls.
     fn depth(&self) -> usize {
         let mut depths = std::collections::HashMap::new();
@@ -151,18 +159,72 @@ struct Computation {
 }
 
 #[derive(Message)]
-struct Instruction {
+pub(super) struct Instruction {
     #[prost(string, tag = "2")]
-    opcode: String,
+    pub opcode: String,
+    #[prost(message, optional, tag = "3")]
+    shape: Option<ShapeProto>,
+    #[prost(int64, tag = "26")]
+    pub channel_id: i64,
     #[prost(string, tag = "28")]
     custom_call_target: String,
     #[prost(int64, repeated, tag = "38")]
     called_computation_ids: Vec<i64>,
     #[prost(bytes, tag = "43")]
     backend_config: Vec<u8>,
+    #[prost(message, repeated, tag = "52")]
+    source_target_pairs: Vec<SourceTarget>,
+    #[prost(bool, tag = "65")]
+    custom_call_has_side_effect: bool,
+    #[prost(bool, tag = "71")]
+    pub use_global_device_ids: bool,
+    /// Groups in its other forms come from the partitioner, which knows the devices.
+    #[prost(message, optional, tag = "87")]
+    collective_device_list: Option<DeviceList>,
+}
+
+#[derive(Message)]
+struct SourceTarget {
+    #[prost(int64, tag = "1")]
+    source: i64,
+    #[prost(int64, tag = "2")]
+    target: i64,
+}
+
+#[derive(Message)]
+struct DeviceList {
+    #[prost(message, repeated, tag = "1")]
+    replica_groups: Vec<Group>,
+}
+
+#[derive(Message)]
+struct Group {
+    #[prost(int64, repeated, tag = "1")]
+    replica_ids: Vec<i64>,
 }
 
 impl Instruction {
+    /// Those of its results.
+    pub fn element_types(&self) -> impl Iterator<Item = ElementType> {
+        let arrays = self.shape.iter().flat_map(ShapeProto::leaves);
+        arrays.filter_map(|array| ElementType::from_xla(array.element_type.into()).ok())
+    }
+
+    /// The ids that a collective names.
+    pub fn members(&self) -> impl Iterator<Item = i64> {
+        let groups = self.collective_device_list.iter().flat_map(|list| &list.replica_groups);
+        let pairs = self.source_target_pairs.iter().flat_map(|pair| [pair.source, pair.target]);
+        groups.flat_map(|group| group.replica_ids.iter().copied()).chain(pairs)
+    }
+
+    /// Whether a custom call can have an effect without passing through our registry. XLA keeps
+    /// names that start with two underscores for its own kernels.
+    fn acts_unseen(&self) -> bool {
+        let target = &self.custom_call_target;
+        !handlers::is_counted(target)
+            && (self.custom_call_has_side_effect || !target.starts_with("__"))
+    }
+
     fn trip_count(&self) -> Option<u64> {
         let config = str::from_utf8(&self.backend_config).ok()?;
         config.split_once(r#""known_trip_count":{"n":""#)?.1.split('"').next()?.parse().ok()

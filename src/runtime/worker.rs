@@ -10,7 +10,7 @@ use prost::Message;
 
 use super::loaded::Loaded;
 use super::profile::tools;
-use super::{Client, Source, options};
+use super::{Client, Source, options, threads};
 use crate::error::{Code, Error, Result};
 use crate::handlers::{self, Handler};
 use crate::host::chore::Chore;
@@ -84,6 +84,7 @@ pub fn compile(
         (Ok(bytes), _) if !dumps && !bytes.is_empty() => {
             match Loaded::deserialize(client, &bytes) {
                 Ok(loaded) => return Ok(loaded),
+                Err(error) if handlers::missing(&error).is_some() => return Err(error),
                 Err(error) => tracing::info!("cannot load the worker's executable: {error}"),
             }
         }
@@ -94,11 +95,11 @@ pub fn compile(
         (Err(error), _) if error.code == Code::Aborted || error.code == Code::Cancelled => {
             return Err(error);
         }
-        // The host may have given the plugin a handler directly.
-        (Err(error), _) if !dumps && !error.message.contains("registered") => return Err(error),
+        (Err(error), _) if !dumps => return Err(error),
         _ => {}
     }
     tracing::debug!("compiling in the host");
+    threads::require_for_compile()?;
     Loaded::compile(client, source, options)
 }
 
@@ -187,15 +188,19 @@ fn serve_one(channel: &Channel, kept: &mut Option<Arc<Client>>) -> Result<()> {
     let _ = std::env::set_current_dir(host::path_from(&setup.folder));
     let fitting = kept.take().filter(|client| client.descriptions.len() as i64 == setup.devices);
     let client = kept.insert(fitting.map_or_else(|| make_client(&setup), Ok)?).clone();
-    for name in &setup.handlers {
-        // The compiler only asks whether it exists. A name that is taken has its handler already.
-        let _ = handlers::register(name, "cpu", Handler::Native(|_| Ok(())));
-    }
+    setup.handlers.iter().for_each(|name| _ = stand_in(name));
     channel.send(&[])?;
 
     let (options, code) = (channel.receive()?, channel.receive()?);
     let (verdict, bytes) = match host::offload(move || {
-        let loaded = Loaded::compile(&client, &Source::checked(code), &options)?;
+        let source = Source::checked(code);
+        let loaded = loop {
+            match Loaded::compile(&client, &source, &options) {
+                // The host may have given it to the plugin directly. If not, its load will fail.
+                Err(error) if handlers::missing(&error).is_some_and(stand_in) => {}
+                compiled => break compiled?,
+            }
+        };
         Ok(loaded.serialize().unwrap_or_default().into_owned())
     }) {
         Ok(bytes) => (Verdict::default(), bytes),
@@ -204,6 +209,12 @@ fn serve_one(channel: &Channel, kept: &mut Option<Arc<Client>>) -> Result<()> {
     process::flush_output();
     channel.send(&verdict.encode_to_vec())?;
     Ok(channel.send(&bytes)?)
+}
+
+/// The compiler only asks whether a handler exists. Says whether this one is new.
+fn stand_in(name: &str) -> bool {
+    !handlers::names("cpu").iter().any(|known| known == name)
+        && handlers::register(name, "cpu", Handler::Native(|_| Ok(()))).is_ok()
 }
 
 fn make_client(setup: &Setup) -> Result<Arc<Client>> {

@@ -200,5 +200,6 @@ pub unsafe extern "C-unwind" fn dump_string(string: *const c_char, path: *const 
 }
 
 fn write(path: &Path, text: &str) -> Result<()> {
-    std::fs::write(path, text).context(|| format!("cannot write {}", path.display()))
+    crate::host::limits::writing(|| std::fs::write(path, text))
+        .context(|| format!("cannot write {}", path.display()))
 }

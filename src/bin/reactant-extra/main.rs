@@ -28,6 +28,7 @@ enum Command {
 fn main() -> ExitCode {
     ReactantExtra::host::process::serve_if_asked(ReactantExtra::runtime::serve_host);
     ReactantExtra::host::end_quietly_on_closed_pipe();
+    ReactantExtra::host::limits::survive_large_files();
     let result = match Command::parse() {
         Command::Install(command) => command.run(),
         Command::Julia(command) => command.run(),

@@ -100,12 +100,16 @@ pub fn serve(work: fn(&Channel)) -> ! {
 fn watch(host: u32, child: libc::pid_t, channel: &Channel) -> ! {
     std::thread::scope(|scope| {
         // A child that the host has forked may keep the channel open after the host is gone.
-        let guard = scope.spawn(|| {
+        let guard = std::thread::Builder::new().spawn_scoped(scope, || {
             while !channel.poll(libc::POLLRDHUP, Duration::from_millis(200)) && parent_id() == host
             {
             }
             super::forked::kill(child);
         });
+        if let Err(cause) = &guard {
+            eprintln!("cannot start a thread: {cause}");
+            super::forked::kill(child);
+        }
         let mut status = 0;
         // SAFETY: both results are ours to fill in. The pid stays taken until the guard is done.
         unsafe {
@@ -117,7 +121,7 @@ fn watch(host: u32, child: libc::pid_t, channel: &Channel) -> ! {
                 libc::WEXITED | libc::WNOWAIT,
             );
             let _ = channel.0.shutdown(std::net::Shutdown::Both);
-            let _ = guard.join();
+            let _ = guard.map(|guard| guard.join());
             libc::waitpid(child, &mut status, 0);
         }
         let _ = io::stderr().write_all(&[STATUS_MARK, &status.to_ne_bytes()].concat());

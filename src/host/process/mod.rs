@@ -186,6 +186,8 @@ fn detach(channel: RawFd) {
         }
     }
     super::signals::reset();
+    // What it prints goes to a file.
+    super::limits::survive_large_files();
     // When memory runs out, this is the process to lose.
     let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
 }

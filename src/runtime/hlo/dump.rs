@@ -7,6 +7,7 @@ use tempfile::TempDir;
 
 use super::{Style, graph};
 use crate::error::{Context, Result};
+use crate::host::limits;
 use crate::runtime::fields::{Fields, Record};
 use crate::runtime::loaded::Loaded;
 use crate::runtime::{Client, Executable, Options, Source};
@@ -89,12 +90,21 @@ impl Dump {
     }
 
     pub fn text(&self, stage: Stage) -> Result<String> {
-        Ok(String::from_utf8_lossy(&std::fs::read(self.find(stage, ".txt")?)?).into_owned())
+        Ok(String::from_utf8_lossy(&self.read(stage, ".txt")?).into_owned())
     }
 
     /// The `HloModuleProto`.
     pub fn proto(&self, stage: Stage) -> Result<Vec<u8>> {
-        graph::module_in(&std::fs::read(self.find(stage, ".hlo.pb")?)?)
+        graph::module_in(&self.read(stage, ".hlo.pb")?)
+    }
+
+    fn read(&self, stage: Stage, extension: &str) -> Result<Vec<u8>> {
+        let bytes = std::fs::read(self.find(stage, extension)?)?;
+        // XLA leaves what it could write, and goes on.
+        if bytes.len() as u64 >= limits::file_size() {
+            bail!(ResourceExhausted, "XLA's dump is larger than `ulimit -f` lets a file be");
+        }
+        Ok(bytes)
     }
 
     /// Modules are numbered as they are made, and a program whose layout we correct is made twice.

@@ -1,0 +1,24 @@
+//! `XLA_FLAGS`, which holds flags or names a file of them.
+
+use std::ffi::OsString;
+
+use crate::host;
+
+/// The flags themselves, so that a later edit of their file changes nothing. The name of a file
+/// that cannot be read stays, for XLA to report.
+pub fn current_flags() -> OsString {
+    let setting = std::env::var_os("XLA_FLAGS").unwrap_or_default();
+    if are_flags(setting.as_encoded_bytes()) {
+        return setting;
+    }
+    match std::fs::read(&setting) {
+        Ok(text) if are_flags(&text) && !text.contains(&0) => host::path_from(&text).into(),
+        // XLA stops reading a file at the first word that is no flag.
+        Ok(text) if !are_flags(&text) => OsString::new(),
+        _ => setting,
+    }
+}
+
+pub fn are_flags(text: &[u8]) -> bool {
+    text.trim_ascii_start().first().is_none_or(|&first| first == b'-')
+}

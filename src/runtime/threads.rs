@@ -1,0 +1,19 @@
+//! The threads that XLA starts. It aborts if one cannot start, so we look for room first.
+
+use crate::error::Result;
+use crate::host::{self, limits};
+
+/// The variables that take the place of XLA's count of cores. The first that is set wins.
+pub const SETTINGS: [&str; 2] = ["PJRT_NPROC", "NPROC"];
+
+/// A client has two pools, each as large as the cores or the CPU devices, and a thread for launches.
+pub fn require_for_client(cpu_devices: usize) -> Result<()> {
+    let set = SETTINGS.iter().find_map(|name| std::env::var(name).ok()?.trim().parse().ok());
+    let pool = set.unwrap_or_else(limits::cores).max(cpu_devices);
+    host::blocking(|| limits::require_threads(pool.saturating_mul(2).saturating_add(1)))
+}
+
+/// The compiler's pools grow to the number of cores.
+pub fn require_for_compile() -> Result<()> {
+    limits::require_threads(2 * limits::cores())
+}
