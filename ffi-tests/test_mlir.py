@@ -1,9 +1,11 @@
 """The parts of MLIR's C API that are ours, and not the provider's."""
 
 import ctypes as c
+import re
 
 import pytest
-from mlir_host import Mlir, PassError, StringRef, ref
+from library import ROOT
+from mlir_host import Mlir, PassError, Print, StringRef, ref
 
 
 @pytest.fixture
@@ -181,3 +183,79 @@ def test_the_lexer_stops_at_its_capacity(mlir):
         mlir.ReactantLexMLIR(0, text, len(text), kinds, offsets, lengths, 3, returns=c.c_int) == 3
     )
     assert [list(kinds), list(offsets), list(lengths)] == [[1, 5, 7], [0, 3, 5], [2, 1, 14]]
+
+
+def test_every_argument_of_a_dialects_attribute_reaches_it(mlir):
+    """StableHLO and Shardy add arguments to their functions, which an older provider would not see."""
+
+    def make(name, arguments):
+        """Equal attributes have one address, and a refusal has none."""
+        flat = []
+        for argument in arguments:
+            is_array = isinstance(argument, list)
+            flat += [len(argument), (c.c_int64 * 9)(*argument)] if is_array else [argument]
+        return getattr(mlir, name)(mlir.context, *flat)
+
+    context = mlir.context
+    x, y = (mlir.sdyAxisRefAttrGet(context, name, 0) for name in "xy")
+    closed, opened = (mlir.sdyDimensionShardingAttrGet(context, 0, 0, flag, -1) for flag in (1, 0))
+    meshes = [mlir.mlirFlatSymbolRefAttrGet(context, name) for name in "mn"]
+    mesh_axes = [[mlir.sdyMeshAxisAttrGet(context, name, 2)] for name in "xy"]
+    types = mlir.mlirF32TypeGet(context), mlir.mlirF64TypeGet(context)
+    number, numbers, flag = (2, 4), ([2], [4]), (0, 1)
+    # Two values for each argument. A list is a count and an array.
+    choices = {
+        "sdyAxisRefAttrGet": ["xy", (0, mlir.sdySubAxisInfoAttrGet(context, 1, 2))],
+        "sdyDimensionShardingAttrGet": [([x], [y]), flag, number],
+        "sdyMeshAttrGet": [mesh_axes, ([], [1, 0])],
+        "sdyMeshAxisAttrGet": ["xy", number],
+        "sdySubAxisInfoAttrGet": [number] * 2,
+        "sdyTensorShardingAttrGet": [meshes, ([closed], [opened]), ([], [x]), ([], [y]), flag],
+        "stablehloChannelHandleGet": [number] * 2,
+        "stablehloComparisonDirectionAttrGet": [("EQ", "LT")],
+        "stablehloConvDimensionNumbersGet": [number, number, numbers] * 3,
+        "stablehloDotAlgorithmGet": [types] * 3 + [number] * 3 + [flag],
+        "stablehloDotDimensionNumbersGet": [numbers] * 4,
+        "stablehloFftTypeAttrGet": [("FFT", "RFFT")],
+        "stablehloGatherDimensionNumbersGet": [numbers] * 5 + [number],
+        "stablehloOutputOperandAliasGet": [numbers, number, numbers],
+        "stablehloPrecisionAttrGet": [("HIGH", "HIGHEST")],
+        "stablehloRngAlgorithmAttrGet": [("PHILOX", "THREE_FRY")],
+        "stablehloScatterDimensionNumbersGet": [numbers] * 5 + [number],
+        "stablehloTransposeAttrGet": [("TRANSPOSE", "ADJOINT")],
+    }
+    source = (ROOT / "src/compiler/mlir/list.rs").read_text()
+    listed = dict(re.findall(r"((?:sdy|stablehlo)\w+Get)\((.*)\)", source))
+    assert listed.keys() == choices.keys()
+    for name, pairs in choices.items():
+        first = [pair[0] for pair in pairs]
+        assert sum(1 + isinstance(value, list) for value in first) >= listed[name].count(","), name
+        plain = make(name, first)
+        assert plain, name
+        for index, (_, other) in enumerate(pairs):
+            changed = make(name, [*first[:index], other, *first[index + 1 :]])
+            assert changed != plain, f"{name} drops its argument {index}"
+
+
+@pytest.mark.parametrize("count, reduction", [(1, 0), (0, 1)])
+def test_unreduced_axes_are_refused(mlir, count, reduction):
+    mesh = mlir.mlirFlatSymbolRefAttrGet(mlir.context, "mesh")
+    axes = (c.c_void_p * 1)(mlir.sdyAxisRefAttrGet(mlir.context, "x", 0))
+    assert not mlir.sdyTensorShardingAttrGet(mlir.context, mesh, 0, 0, 0, 0, count, axes, reduction)
+    assert "no unreduced axes" in mlir.last_error()
+    sharding = mlir.sdyTensorShardingAttrGet(mlir.context, mesh, 0, 0, 1, axes, 0, 0, 0)
+    text = mlir.printed("mlirAttributePrint", sharding)
+    assert text == '#sdy.sharding<@mesh, [], replicated={"x"}>'
+
+
+@pytest.mark.parametrize("is_allowed", [0, 1])
+@pytest.mark.parametrize("operation", ["stablehlo.tan", "chlo.erf"])
+def test_serializing_says_that_it_cannot_allow_other_dialects(mlir, operation, is_allowed):
+    module = mlir.parse(f"""func.func @main(%x: tensor<f32>) -> tensor<f32> {{
+        %y = "{operation}"(%x) : (tensor<f32>) -> tensor<f32> return %y : tensor<f32> }}""")
+    pieces, is_foreign = [], operation == "chlo.erf"
+    write = Print(lambda piece, _: pieces.append(c.string_at(piece.data, piece.length)))
+    serialize = mlir.stablehloSerializePortableArtifactFromModule
+    assert serialize(module, "1.5.0", write, 0, is_allowed, returns=c.c_bool) != is_foreign
+    assert (b"StableHLO_v1.5.0" in b"".join(pieces)) != is_foreign
+    assert ("allowOtherDialects" in str(mlir.diagnostics)) == (is_foreign and is_allowed)

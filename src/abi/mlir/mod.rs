@@ -2,12 +2,13 @@
 //!
 //! Most functions go straight to the provider, which the first call loads. They keep MLIR's
 //! conventions and leave the last error alone. The files beside this one hold those that the
-//! provider lacks, and those that must know about Enzyme.
+//! provider lacks or has in an older form, and those that must know about Enzyme.
 
 mod attribute;
 mod execution_engine;
 mod ir;
 mod location;
+mod older;
 mod pass;
 
 use std::ffi::{c_char, c_void};

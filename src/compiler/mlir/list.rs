@@ -4,6 +4,9 @@
 ///
 /// Each `forwarded` function becomes an export of the same name. An `internal` one is for our
 /// own use: where hosts know its name, our version is written by hand.
+///
+/// Every signature is the provider's own. A function may be `forwarded` only if Reactant.jl's
+/// `libMLIR_h.jl` has the same one: `abi/mlir/older.rs` adapts the others.
 macro_rules! mlir_c_api {
     ($generate:ident) => {
         $generate! {
@@ -489,7 +492,6 @@ macro_rules! mlir_c_api {
                 sdySubAxisInfoAttrGet(ctx: MlirContext, pre_size: i64, size: i64) -> MlirAttribute;
                 sdySubAxisInfoAttrGetPreSize(attr: MlirAttribute) -> i64;
                 sdySubAxisInfoAttrGetSize(attr: MlirAttribute) -> i64;
-                sdyTensorShardingAttrGet(ctx: MlirContext, mesh_or_ref: MlirAttribute, n_dim_shardings: isize, dim_shardings: *const MlirAttribute, n_replicated_axes: isize, replicated_axes: *const MlirAttribute, n_unreduced_axes: isize, unreduced_axes: *const MlirAttribute, reduction_op: u32) -> MlirAttribute;
                 sdyTensorShardingAttrGetDimShardingsElem(attr: MlirAttribute, pos: isize) -> MlirAttribute;
                 sdyTensorShardingAttrGetDimShardingsSize(attr: MlirAttribute) -> isize;
                 sdyTensorShardingAttrGetMeshOrRef(attr: MlirAttribute) -> MlirAttribute;
@@ -504,7 +506,6 @@ macro_rules! mlir_c_api {
                 stablehloPrecisionAttrGet(ctx: MlirContext, value: MlirStringRef) -> MlirAttribute;
                 stablehloRngAlgorithmAttrGet(ctx: MlirContext, value: MlirStringRef) -> MlirAttribute;
                 stablehloScatterDimensionNumbersGet(ctx: MlirContext, n_update_window_dims: isize, update_window_dims: *const i64, n_inserted_window_dims: isize, inserted_window_dims: *const i64, n_input_batching_dims: isize, input_batching_dims: *const i64, n_scatter_indices_batching_dims: isize, scatter_indices_batching_dims: *const i64, n_scattered_dims_to_operand_dims: isize, scattered_dims_to_operand_dims: *const i64, index_vector_dim: i64) -> MlirAttribute;
-                stablehloSerializePortableArtifactFromModule(module_str: MlirModule, target_version: MlirStringRef, callback: MlirStringCallback, user_data: *mut c_void, allow_other_dialects: bool) -> MlirLogicalResult;
                 stablehloTransposeAttrGet(ctx: MlirContext, value: MlirStringRef) -> MlirAttribute;
             }
             internal {
@@ -537,6 +538,8 @@ macro_rules! mlir_c_api {
                 mlirRegisterTransformsPasses();
                 mlirSymbolTableReplaceAllSymbolUses(old_symbol: MlirStringRef, new_symbol: MlirStringRef, from: MlirOperation) -> MlirLogicalResult;
                 mlirValueReplaceAllUsesOfWith(of: MlirValue, with: MlirValue);
+                sdyTensorShardingAttrGet(ctx: MlirContext, mesh_or_ref: MlirAttribute, n_dim_shardings: isize, dim_shardings: *const MlirAttribute, n_replicated_axes: isize, replicated_axes: *const MlirAttribute) -> MlirAttribute;
+                stablehloSerializePortableArtifactFromModule(module_str: MlirModule, target_version: MlirStringRef, callback: MlirStringCallback, user_data: *mut c_void) -> MlirLogicalResult;
             }
         }
     };
