@@ -5,11 +5,16 @@
 //! NaN, and the second drops columns that it judges dependent.
 #![forbid(unsafe_code)]
 
+mod balance;
+mod band;
 mod eigen;
+mod hermitian;
 mod lu;
 mod matrix;
 mod qr;
+mod range;
 mod repair;
+mod schur;
 mod svd;
 mod triangular;
 
@@ -66,6 +71,9 @@ pub type Output<'a> = Batch<&'a mut [u8]>;
 #[derive(Debug)]
 pub struct OutOfMemory;
 
+/// From this order on, divide and conquer finds vectors faster than the QR iteration.
+const DIVIDE_FROM: usize = 128;
+
 type Result<T> = std::result::Result<T, OutOfMemory>;
 
 /// Runs `routine` on each of `count` problems. The thread must not flush subnormal numbers to zero.
@@ -116,7 +124,7 @@ fn solve<T: Scalar>(
             info.list(at)[0] = svd::gesdd::<T>(a.matrix(at), s.list(at), vectors)?;
         }
         (Syevd { lower, vectors }, [], [a, w, info]) => {
-            info.list(at)[0] = eigen::syevd::<T>(a.matrix(at), w.list(at), lower, vectors)?;
+            info.list(at)[0] = hermitian::syevd::<T>(a.matrix(at), w.list(at), lower, vectors)?;
         }
         (Geev { left, right }, [a], [parts @ .., vl, vr, info]) => {
             let found = eigen::geev::<T>(a.matrix(at), left, right)?;

@@ -5,6 +5,7 @@ use faer::reborrow::{Reborrow, ReborrowMut};
 use faer::{Accum, MatMut, Par};
 
 use crate::matrix::{Scalar, column_mut, subtract, vectorized};
+use crate::range::{divide, is_safe};
 use crate::triangular::trsm;
 
 /// Up to this many columns, plain loops beat matrix products.
@@ -53,9 +54,11 @@ fn factor_panel<T: Scalar>(mut a: MatMut<T>, pivots: &mut [i32]) {
         }
         let (left, mut right) = a.rb_mut().split_at_col_mut(j + 1);
         let (head, multipliers) = column_mut(left, j).split_at_mut(j + 1);
-        if head[j] != T::ZERO {
+        if is_safe::<T>(head[j].size()) {
             let inverse = head[j].reciprocal();
             multipliers.iter_mut().for_each(|value| *value *= inverse);
+        } else if head[j] != T::ZERO {
+            multipliers.iter_mut().for_each(|value| *value = divide(*value, head[j]));
         }
         for k in 0..right.ncols() {
             let (head, tail) = column_mut(right.rb_mut(), k).split_at_mut(j + 1);
@@ -90,7 +93,7 @@ pub fn gtsv<T: Scalar>(
                 (row, next) = (next, row);
                 (0..b.ncols()).for_each(|j| column_mut(b.rb_mut(), j).swap(i, i + 1));
             }
-            let factor = next[0] * row[0].reciprocal();
+            let factor = divide(next[0], row[0]);
             [diagonal[i], above[i], beyond[i]] = row;
             [diagonal[i + 1], above[i + 1]] = [1, 2].map(|k| next[k] - factor * row[k]);
             (0..b.ncols()).for_each(|j| b[(i + 1, j)] = b[(i + 1, j)] - factor * b[(i, j)]);
@@ -103,7 +106,7 @@ pub fn gtsv<T: Scalar>(
         let x = column_mut(b.rb_mut(), j);
         for i in (0..n).rev() {
             let known = [above[i], beyond[i]].into_iter().zip(&x[i + 1..]);
-            x[i] = known.fold(x[i], |rest, (a, &x)| rest - a * x) * diagonal[i].reciprocal();
+            x[i] = divide(known.fold(x[i], |rest, (a, &x)| rest - a * x), diagonal[i]);
         }
     }
     0

@@ -4,9 +4,8 @@ use std::ops::{Deref, DerefMut, Mul, Neg, Sub};
 
 use bytemuck::Pod;
 use faer::dyn_stack::{MemBuffer, StackReq};
-use faer::reborrow::{Reborrow, ReborrowMut};
 use faer::traits::{ComplexField, pulp};
-use faer::{ColRef, MatMut, MatRef, c32, c64};
+use faer::{MatMut, MatRef, c32, c64};
 
 use crate::{OutOfMemory, Result};
 
@@ -18,6 +17,11 @@ pub trait Scalar:
     const ZERO: Self;
     const ONE: Self;
     const EPSILON: f64;
+    /// The largest size whose reciprocal is still far from underflow.
+    const SAFE: f64;
+    /// An exponent for a matrix's largest entry that leaves room above it for sums, and nearly all
+    /// of the range below it for small entries.
+    const HIGH: i32;
 
     fn widen(self) -> c64;
 
@@ -32,6 +36,10 @@ pub trait Scalar:
     #[inline(always)]
     fn size(self) -> f64 {
         if Self::IS_REAL { self.widen().re.abs() } else { self.widen().l1_norm() }
+    }
+
+    fn magnitude(self) -> f64 {
+        if Self::IS_REAL { self.size() } else { self.widen().norm() }
     }
 
     #[inline(always)]
@@ -50,6 +58,8 @@ macro_rules! scalars {
             type Part = $real;
             type Complex = $complex;
             const EPSILON: f64 = <$real>::EPSILON as f64;
+            const SAFE: f64 = <$real>::EPSILON as f64 / <$real>::MIN_POSITIVE as f64;
+            const HIGH: i32 = <$real>::MAX_EXP - <$real>::MANTISSA_DIGITS as i32 - 24;
             const ZERO: Self = 0.0;
             const ONE: Self = 1.0;
 
@@ -66,6 +76,8 @@ macro_rules! scalars {
             type Part = $real;
             type Complex = $complex;
             const EPSILON: f64 = <$real>::EPSILON as f64;
+            const SAFE: f64 = <$real>::EPSILON as f64 / <$real>::MIN_POSITIVE as f64;
+            const HIGH: i32 = <$real>::MAX_EXP - <$real>::MANTISSA_DIGITS as i32 - 24;
             const ZERO: Self = Self::new(0.0, 0.0);
             const ONE: Self = Self::new(1.0, 0.0);
 
@@ -113,6 +125,18 @@ impl<T: Scalar> Matrix<T> {
         Ok(matrix)
     }
 
+    pub fn identity(n: usize) -> Result<Self> {
+        let mut matrix = Self::zeros(n, n)?;
+        matrix.iter_mut().step_by(n + 1).for_each(|value| *value = T::ONE);
+        Ok(matrix)
+    }
+
+    #[inline(always)]
+    pub fn two_columns(&mut self, j: usize, k: usize) -> [&mut [T]; 2] {
+        let ranges = [j, k].map(|j| j * self.rows..(j + 1) * self.rows);
+        self.values.get_disjoint_mut(ranges).expect("they are two of its columns")
+    }
+
     pub fn view(&self) -> MatRef<'_, T> {
         MatRef::from_column_major_slice(&self.values, self.rows, self.columns)
     }
@@ -156,40 +180,8 @@ pub fn vectorized(body: impl FnOnce()) {
     pulp::Arch::new().dispatch(body)
 }
 
-pub fn norm<T: Scalar>(values: &[T]) -> f64 {
-    T::from_real_impl(&ColRef::from_slice(values).norm_l2()).widen().re
-}
-
-/// Scales `x` to length 1.
-pub fn make_unit(x: &mut [c64]) {
-    let length = norm(x);
-    x.iter_mut().for_each(|value| *value /= length);
-}
-
 /// `y -= factor * x`
 #[inline(always)]
 pub fn subtract<T: Scalar>(y: &mut [T], factor: T, x: &[T]) {
     y.iter_mut().zip(x).for_each(|(y, &x)| *y -= factor * x);
-}
-
-/// Brings the largest entry near 1, exactly, and returns the factor that undoes it: faer's iterations
-/// square their entries, and have absolute tolerances. `None` if an entry is not finite.
-pub fn normalize<T: Scalar>(mut a: MatMut<T>) -> Option<f64> {
-    let mut largest = 0f64;
-    for j in 0..a.ncols() {
-        for value in column(a.rb(), j).iter().map(|value| value.widen()) {
-            if !value.is_finite() {
-                return None;
-            }
-            largest = largest.max(value.re.abs()).max(value.im.abs());
-        }
-    }
-    let scale = 2f64.powi(largest.log2().clamp(-1020.0, 1020.0) as i32);
-    let inverse = scale.recip();
-    for j in 0..a.ncols() {
-        for value in column_mut(a.rb_mut(), j) {
-            *value = T::narrow(value.widen() * inverse);
-        }
-    }
-    Some(scale)
 }

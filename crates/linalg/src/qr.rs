@@ -9,7 +9,8 @@ use faer::reborrow::{Reborrow, ReborrowMut};
 use faer::{Accum, ColRef, Conj, MatMut, MatRef, Par, RowRef, c64};
 
 use crate::Result;
-use crate::matrix::{Matrix, Scalar, column, column_mut, norm, subtract, vectorized};
+use crate::matrix::{Matrix, Scalar, column, column_mut, subtract, vectorized};
+use crate::range::{is_safe, norm, normalize};
 
 /// Up to this many columns, reflections are applied one by one.
 const PANEL: usize = 16;
@@ -89,17 +90,24 @@ fn blocks<T>(tau: &[T]) -> impl DoubleEndedIterator<Item = (usize, &[T])> {
 }
 
 /// Reflects `a` so that its first column is real on the diagonal and zero below. Returns `tau`.
-fn eliminate<T: Scalar>(a: MatMut<T>) -> T {
-    let (first, rest) = a.split_at_col_mut(1);
-    let (head, tail) = column_mut(first, 0).split_first_mut().expect("it has a row");
-    let (alpha, below) = (head.widen(), norm(tail));
+pub fn eliminate<T: Scalar>(a: MatMut<T>) -> T {
+    let (mut first, rest) = a.split_at_col_mut(1);
+    let measure = |x: &[T]| (x[0].widen(), norm(&x[1..]));
+    let (mut alpha, mut below) = measure(column(first.rb(), 0));
     if below == 0.0 && alpha.im == 0.0 {
         return T::ZERO;
     }
-    let beta = -alpha.norm().hypot(below).copysign(alpha.re);
+    // The reflection does not depend on the column's scale.
+    let mut unit = 1.0;
+    if !is_safe::<T>(alpha.l1_norm() + below) {
+        unit = normalize(first.rb_mut(), 0).unwrap_or(1.0);
+        (alpha, below) = measure(column(first.rb(), 0));
+    }
+    let (head, tail) = column_mut(first, 0).split_first_mut().expect("it has a row");
+    let beta = -T::narrow(alpha).magnitude().hypot(below).copysign(alpha.re);
     let scale = (alpha - beta).reciprocal();
     tail.iter_mut().for_each(|value| *value = T::narrow(value.widen() * scale));
-    *head = T::of(beta);
+    *head = T::of(beta * unit);
     let tau = T::narrow(c64::ONE - alpha / beta);
     reflect(tail, tau.conjugate(), rest);
     tau

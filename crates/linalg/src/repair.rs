@@ -3,7 +3,8 @@
 use faer::linalg::matmul::matmul;
 use faer::{Accum, MatMut, MatRef, Par, c64};
 
-use crate::matrix::{Matrix, Scalar, column, make_unit, norm, subtract};
+use crate::matrix::{Matrix, Scalar, column, subtract};
+use crate::range::{make_unit, norm};
 use crate::{Result, lu, triangular};
 
 /// A vector with no structure that a matrix is likely to share.
