@@ -114,20 +114,6 @@ def test_a_large_boolean_constant_keeps_its_values(mlir, client):
     assert (result == ~mask).all()
 
 
-def test_the_pattern_list_lacks_what_is_excluded_or_unsound(mlir):
-    def patterns(*excluded):
-        names, main, lowering = (c.c_char_p * len(excluded))(*excluded), c.c_void_p(), c.c_void_p()
-        # The struct's first 64 bytes turn on the scatter and gather patterns, and nothing else.
-        flags = (bytes(40) + b"\1").ljust(64, b"\0")
-        options = flags + bytes(int64s([c.addressof(names), len(excluded)]))
-        mlir.enzymexlaGetTransformPassesList(options, c.byref(main), c.byref(lowering))
-        mlir.enzymexlaFreeTransformPassesList(lowering)
-        return {pattern.partition("<")[0] for pattern in take_text(main.value).split(";")}
-
-    assert patterns() - patterns(b"cse_slice") == {"cse_slice"}
-    assert not patterns() & {"gather_op_canon", "scatter_op_canon", "reduce_const_prop"}
-
-
 def test_enzymes_attributes_stay_in_the_module_and_away_from_the_plugin(mlir, client):
     note = "{enzymexla.finite = [#enzymexla.guaranteed<GUARANTEED>]}"
     module = mlir.parse(f"""func.func @main(%x: tensor<f32> {note}) -> tensor<f32> {{

@@ -12,7 +12,7 @@ import threading
 
 import numpy as np
 from harness import build
-from library import take_text
+from library import raw, take_text
 from mlir_host import Mlir, PassError
 from processes import workers
 
@@ -76,7 +76,6 @@ class Optimizer(Mlir):
     def __init__(self, **flags):
         super().__init__()
         self.managers = {}
-        self.SetLogLevel(1)
         self.lists = {way: self.ask_for_lists(way, flags) for way in (UP, DOWN)}
         everything = (pattern for pair in self.lists.values() for each in pair for pattern in each)
         self.patterns = {name_of(pattern): pattern for pattern in everything}
@@ -159,13 +158,15 @@ def unpack_mask(match):
 
 @contextlib.contextmanager
 def logged():
-    """Leaves what the library wrote to stderr in the list."""
+    """Leaves the library's warnings in the list."""
     log, stderr = [], os.dup(2)
     with tempfile.TemporaryFile() as file:
         os.dup2(file.fileno(), 2)
+        raw.SetLogLevel(1)
         try:
             yield log
         finally:
+            raw.SetLogLevel(3)
             os.dup2(stderr, 2)
             os.close(stderr)
             file.seek(0)
