@@ -1,17 +1,16 @@
 """Derivatives and batches of the operations that Enzyme's own rules get wrong, on the plugin."""
 
 import contextlib
-import itertools
 
 import numpy as np
 import pytest
 from library import raw
 from mlir_host import PassError
 from optimizer.arithmetic import compared
-from optimizer.builder import Builder, array, dense, producer
+from optimizer.builder import Builder, array, dense
 from optimizer.movement import numbers
-from optimizer.pipelines import Optimizer
-from optimizer.program import function
+from optimizer.pipelines import Optimizer, apply, logged
+from optimizer.program import PRODUCERS, function
 from optimizer.transforms import activities
 
 X = [0.3, -0.7, 0.6, 0.2]
@@ -37,7 +36,7 @@ class Module:
     """Functions that start from `f`, which is what `body` makes of one vector."""
 
     def __init__(self, body, size):
-        self.g, self.texts = Builder(0, [producer(1)(lambda: None)]), []
+        self.g, self.texts = Builder(0, PRODUCERS), []
         self.x = self.g.fresh([size], "f64")
         self.y = self.define("f", [self.x], lambda x: [flat(self.g, body(self.g, x))])[0]
 
@@ -270,7 +269,14 @@ def branches(g, y, x):
 
 def case(g, x):
     regions = [g.region([], lambda name=name: [g.op(name, [x])]) for name in ("sine", "cosine")]
-    return g.op("case", [five(g, x) if False else g.constant(1, "i32")], x.shape, "f64", regions)
+    return g.op("case", [g.op("convert", [five(g, x)], element="i32")], x.shape, "f64", regions)
+
+
+def pooled_in_loop(g, y, x):
+    best = reduce("maximum", -np.inf)(g, g.op("multiply", [y, x]))
+    normalized = batch_norm(0)(g, g.op("add", [y, x]))
+    best = g.op("broadcast_in_dim", [best], y.shape, broadcast_dimensions=array([0]))
+    return g.op("multiply", [best, flat(g, normalized)])
 
 
 POSITIVE, LONG = [1.3, 1.7, 2.6, 3.2], [*X, 0.9, -0.4]
@@ -323,6 +329,7 @@ SMOOTH = {
     "loop with the counter last": (loop(0, 3, 1, place=2), X),
     "loop to a variable limit": (loop(0, five, 2, advance=lambda g, y, x: g.op("add", [y, x])), X),
     "branches in a loop": (loop(0, 3, 1, advance=branches), X),
+    "reductions in a loop": (loop(0, 2, 1, advance=pooled_in_loop), LONG),
     "case": (case, X),
 }  # fmt: skip
 # Each has a kink or a pole nearby, and so comes with its Jacobian.
@@ -333,6 +340,7 @@ KINKED = {
         lambda g, x: g.op("power", halves(g, x)), [0, 0, 2, 1], [[0, 0, 0, 0], [0, 1, 0, 0]]),
     "zeroth power": (
         lambda g, x: g.op("power", [x, g.constant([0, 1], "f64")]), [0, 0], [[0, 0], [0, 1]]),
+    "hypot of zeros": (SMOOTH["hypot"][0], [0, 0], [[0, 0]]),
     "complex abs of zero": (SMOOTH["complex abs"][0], [0, 0], [[0, 0]]),
     "division by a tiny number": (
         lambda g, x: g.op("divide", [x, g.constant(1e-200, "f64", [1])]), [1], [[1e200]]),
@@ -349,3 +357,111 @@ def test_first_derivative(compiled, name):
         value, got = jacobian(compiled, Module(body, len(x)), mode, x)
         np.testing.assert_allclose(value, f(x), rtol=1e-13, atol=1e-15, err_msg=mode)
         np.testing.assert_allclose(got, expected, rtol=1e-9, atol=1e-9, err_msg=mode)
+
+
+@pytest.mark.parametrize("name", [
+    "atanh", "lgamma", "gelu TANH", "complex abs", "product with a zero", "maximum from a variable",
+    "pooling", "running sum", "gather out of bounds", "repeated assignment", "scatter out of bounds",
+    "flipped convolution", "sort", "even irfft", "batch norm output", "loop in steps",
+])  # fmt: skip
+def test_second_derivative(compiled, name):
+    body, x = SMOOTH[name]
+
+    def with_derivative(mode):
+        """The sine keeps a linear operation's second derivative from being zero."""
+        module = Module(lambda g, x: g.op("sine", [flat(g, body(g, x))]), len(x))
+        (size,) = (module.x if mode == "forward" else module.y).shape
+
+        def derive(x):
+            seed = module.g.constant(np.linspace(1, 2, size), "f64")
+            return module.derivative(mode, "f", x, seed, module.y)[1:]
+
+        return module, module.define("d", [module.x], derive)[0]
+
+    for inner in MODES:
+        module, y = with_derivative(inner)
+        expected = differences(primal(compiled, module, "d", y), x)
+        for outer in MODES:
+            module, y = with_derivative(inner)
+            _, got = jacobian(compiled, module, outer, x, "d", y)
+            np.testing.assert_allclose(got, expected, 1e-7, 1e-7, err_msg=f"{outer} of {inner}")
+
+
+def unsigned_branch(g, x):
+    is_small = compared(g, first(g, x), g.constant(0.25, "f64"), "LT")
+    regions = [g.region([], lambda n=n: [g.constant(n, "ui8")]) for n in (3, 200)]
+    return g.op("convert", [g.op("if", [is_small], (), "ui8", regions)], element="f64")
+
+
+BATCHED = {
+    "unsigned branch": (unsigned_branch, X),
+    "rotation": (unary("enzymexla.rotate", amount="1 : i32", dimension="0 : i32"), X),
+    **{name: SMOOTH[name] for name in [
+        "case", "loop to a variable limit", "clamp by scalars", "maximum from a variable",
+        "padding of a constant", "batch norm output", "gelu TANH", "top k", "rfft"]},
+}  # fmt: skip
+
+
+def batch_of(module, callee, x, y):
+    results = module.like(y, batch=x.shape[:-1])
+    shape = array(x.shape[:-1])
+    return module.g.emit("enzyme.batch", [x], results, fn=f"@{callee}", batch_shape=shape)
+
+
+@pytest.mark.parametrize("name", BATCHED)
+def test_batch(compiled, name):
+    body, x = BATCHED[name]
+    f, module = primal(compiled, Module(body, len(x))), Module(body, len(x))
+    rows = np.array([np.roll(x, n) for n in range(4)]).reshape(2, 2, -1)
+    text = module.main(module.like(module.x, batch=[2, 2]), lambda x: batch_of(module, "f", x, module.y))
+    np.testing.assert_allclose(compiled(text)(rows)[0], np.apply_along_axis(f, 2, rows), 1e-12, 1e-12)
+
+
+def test_batch_of_gradients(compiled):
+    module = Module(reduce("multiply", 1), 3)
+
+    def gradient(x):
+        return module.derivative("reverse", "f", x, module.g.constant([1], "f64"), module.y)[1:]
+
+    module.define("d", [module.x], gradient)
+    text = module.main(module.like(module.x, batch=[2]), lambda x: batch_of(module, "d", x, module.x))
+    (got,) = compiled(text)(np.array([[0.0, 2, 3], [4, 5, 6]]))
+    assert got.tolist() == [[6, 0, 0], [30, 24, 20]]
+
+
+def cholesky(g, x):
+    return g.op("cholesky", [g.op("reshape", [x], [2, 2])], lower="true")
+
+
+@pytest.mark.parametrize(("body", "complaint"), [
+    (cholesky, "could not compute the adjoint .*stablehlo.cholesky"),
+    (unary("chlo.bessel_i1e"), "could not compute the adjoint .*chlo.bessel_i1e"),
+    (reduce("subtract", 0), "Unsupported operation in reduction .*stablehlo.reduce"),
+    (scatter("maximum", [2, 0, 2]), "AutoDiffScatterRev only supports"),
+    (scatter("multiply", [2, 0, 2]), "Mul scatter with non-unique indices"),
+    (loop(0, five, 2), "WhileOp does not have known iteration count"),
+])  # fmt: skip
+def test_gradient_that_is_refused(compiled, body, complaint):
+    with pytest.raises(PassError, match=complaint):
+        jacobian(compiled, Module(body, 4), "reverse", X)
+
+
+def test_function_that_takes_its_own_derivative(compiled):
+    module = Module(unary("sine"), 4)
+    text = module.main([module.x], lambda x: module.derivative("forward", "main", x, x, x)[1:])
+    with pytest.raises(PassError, match="cannot take its own derivative"):
+        compiled(text)
+
+
+def test_derivative_survives_the_failure_of_a_pattern():
+    """After one trip to the worker, its attributes are ones that the provider does not copy."""
+    optimizer, module = Optimizer(), Module(unary("sine"), 4)
+
+    def body(x):
+        zero = module.g.constant(0, "i32")
+        return [*module.derivative("forward", "f", x, x, x), module.g.op("divide", [zero, zero])]
+
+    parsed = optimizer.run(optimizer.parse(module.main([module.x], body)), "cse")
+    with logged() as log:
+        optimizer.run(parsed, apply(["div_const_prop"]))
+    assert "without" in log[0] and "enzyme_dup" in optimizer.text(parsed)

@@ -17,15 +17,19 @@ CONVOLUTION = re.compile(
     r'%(\w+) = "stablehlo.convolution"\((\S+), (\S+)\) (.*conv<)(.*?\])(>.*) : (\(tensor.*)'
 )
 SCATTER = re.compile(
-    r'^ *%(\w+) = "stablehlo.scatter"\(([^,]+)(.*?}\) (?:{[^}]*} )?: \((.*?>+),)', re.S | re.M
+    r'^ *%(\w+)(:\d+|) = "stablehlo.scatter"\((.*?)(\).*?}\) (?:{[^}]*} )?: \((.*?)\))', re.S | re.M
 )
 
 
 def copy_scattered(match):
-    """The interpreter's scatter overwrites its operand."""
-    name, x, rest, shape = match.groups()
-    return f"""%copy{name} = stablehlo.reshape {x} : ({shape}) -> {shape}
-      %{name} = "stablehlo.scatter"(%copy{name}{rest}"""
+    """The interpreter's scatter overwrites its operands."""
+    name, count, operands, rest, types = match.groups()
+    copies = {
+        f"%copy{index}_{name}": f"stablehlo.reshape {x} : ({shape}) -> {shape}"
+        for index, (x, shape) in enumerate(zip(operands.split(","), types.split(","), strict=True))
+    }
+    lines = "".join(f"{copy} = {made}\n" for copy, made in copies.items())
+    return f'{lines}%{name}{count} = "stablehlo.scatter"({", ".join(copies)}{rest}'
 
 
 def expand_conjugate(match):

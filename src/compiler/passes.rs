@@ -6,7 +6,7 @@ use super::booleans::{Spelling, respell};
 use super::mlir::*;
 use super::pipeline::{self, Pass};
 use super::worker::{self, Request};
-use super::{communication, linalg, patterns, shardy, symbols, transforms};
+use super::{communication, dialects, linalg, patterns, shardy, symbols, transforms};
 use crate::error::{Code, Result};
 
 /// Passes that only prepare a module for XLA, and whose work the plugin does itself when it
@@ -79,7 +79,11 @@ pub fn run(steps: Vec<Step>, module: MlirOperation) -> Result<()> {
         );
     }
     let Some(plain) = without_optimizations(&steps) else { return run_steps(steps, module) };
-    let original = module.owned_copy();
+    // The provider's copy of an operation that it does not know lacks the properties.
+    let original = match module.descendants().iter().any(|op| dialects::is_enzyme(&op.name())) {
+        true => module.context().parse_module(module.text(Form::Generic))?,
+        false => module.owned_copy(),
+    };
     match run_steps(steps, module) {
         Err(error) if error.code != Code::Cancelled => {
             tracing::warn!("compiling without Enzyme's optimizations, after this error: {error}");

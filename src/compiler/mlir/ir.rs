@@ -186,7 +186,6 @@ methods! {
         is_argument() -> bool = mlirValueIsABlockArgument;
         replace_uses_with(other: MlirValue) = mlirValueReplaceAllUsesOfWith;
         result_owner() -> MlirOperation = mlirOpResultGetOwner;
-        set_type(ty: MlirType) = mlirValueSetType;
         ty() -> MlirType = mlirValueGetType;
     }
 }
@@ -395,7 +394,8 @@ impl MlirOperation {
         self.destroy();
     }
 
-    /// Puts a copy in front of `other`, and returns it.
+    /// Puts a copy in front of `other`, and returns it. The provider leaves out the properties of
+    /// operations that it does not know, which are Enzyme's.
     pub fn copy_before(self, other: MlirOperation) -> MlirOperation {
         let copy = self.deep_copy();
         other.block().insert_before(other, copy);

@@ -137,7 +137,7 @@ pub fn map(
     op: MlirOperation,
     batch: &[i64],
     [inner_operands, inner_results]: [&[MlirType]; 2],
-    each: impl FnOnce(MlirOperation, &[MlirValue]) -> Vec<MlirValue>,
+    each: impl FnOnce(MlirOperation, &[MlirValue]) -> Result<Vec<MlirValue>>,
 ) -> Result<Vec<MlirValue>> {
     let trips = batch.iter().product();
     let rows = |count, inner: MlirType| [vec![count], inner.shape().unwrap_or_default()].concat();
@@ -157,7 +157,7 @@ pub fn map(
         let parts = sketch::insert(end, &[&values[..1], &operands].concat(), |_, all| {
             all[1..].iter().zip(inner_operands).map(|(&x, &ty)| row(x, all[0], ty)).collect()
         })?;
-        sketch::insert(end, &[values, &each(end, &parts)].concat(), |_, all| {
+        sketch::insert(end, &[values, &each(end, &parts)?].concat(), |_, all| {
             let (stacks, parts) = all[1..].split_at(inner_results.len());
             stacks.iter().zip(parts).map(|(&stack, &part)| with_row(stack, all[0], part)).collect()
         })

@@ -7,6 +7,7 @@ mod batch;
 mod calls;
 mod constants;
 mod elementwise;
+mod fourier;
 mod indexing;
 mod loops;
 mod reductions;
@@ -127,6 +128,7 @@ fn repair(op: MlirOperation, modes: Modes) -> Result<()> {
         "stablehlo.pad" if modes.reverse => indexing::pad(op),
         "stablehlo.gather" if modes.reverse => indexing::gather(op),
         "stablehlo.scatter" => indexing::scatter(op, modes),
+        "stablehlo.fft" if modes.reverse => fourier::inverse_real(op),
         "chlo.top_k" => indexing::top_k(op),
         _ => elementwise::repair(op, modes),
     }

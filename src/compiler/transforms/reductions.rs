@@ -21,7 +21,7 @@ pub fn combiner(op: MlirOperation, result: usize) -> Option<&'static str> {
         .then_some(name)
 }
 
-fn only_combiner(op: MlirOperation) -> Option<&'static str> {
+pub fn only_combiner(op: MlirOperation) -> Option<&'static str> {
     combiner(op, 0).filter(|_| op.result_count() == 1)
 }
 

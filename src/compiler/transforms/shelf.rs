@@ -8,7 +8,8 @@ use std::collections::{HashMap, HashSet};
 use super::constants::is_constant;
 use super::{loops, sketch};
 use crate::compiler::mlir::*;
-use crate::compiler::snippet;
+use crate::compiler::snippet::{self, join};
+use crate::compiler::symbols;
 use crate::error::Result;
 
 const PLACE: &str = "reactant_extra.shelved";
@@ -34,52 +35,89 @@ impl Shelf {
         // Constants go along, or a loop's bounds would no longer be known.
         let (constants, inputs): (Vec<_>, Vec<_>) =
             captured(op, &op.descendants()).into_iter().partition(|&value| is_constant(value));
-        let parameters: Vec<_> =
-            inputs.iter().enumerate().map(|(at, input)| (format!("%p{at}"), input.ty())).collect();
-        let function = snippet::function(op.context(), &parameters, &[], "return")?;
-        let (body, end) = (snippet::body(&function), snippet::body(&function).terminator());
-        let mut renamed: HashMap<_, _> =
-            inputs.iter().enumerate().map(|(at, &input)| (input, body.argument(at))).collect();
-        renamed
-            .extend(constants.iter().map(|&it| (it, it.result_owner().copy_before(end).result(0))));
-        let copy = op.copy_before(end);
-        for user in copy.descendants() {
+        let types: Vec<_> = op.results().iter().map(|result| result.ty()).collect();
+        let function = function_calling_itself(op.context(), &inputs, &types)?;
+        let stand_ins = sketch::insert(op, &inputs, |sketch, inputs| {
+            // The last result shows the batch's shape.
+            let types = [&types[..], &[sketch.tensor(&[], "i1")]].concat();
+            let place = format!("{{{PLACE} = {}}}", self.0.len());
+            sketch.emit("builtin.unrealized_conversion_cast", inputs, &place, &types)
+        })?;
+        op.results().iter().zip(stand_ins).for_each(|(old, new)| old.replace_uses_with(new));
+
+        let body = snippet::body(&function);
+        let end = body.terminator();
+        let copied = constants.iter().map(|&it| (it, it.result_owner().copy_before(end).result(0)));
+        let passed = inputs.iter().enumerate().map(|(at, &input)| (input, body.argument(at)));
+        let renamed: HashMap<_, _> = copied.chain(passed).collect();
+        op.move_before(end);
+        for user in op.descendants() {
             let operands = user.operands().into_iter().map(|it| *renamed.get(&it).unwrap_or(&it));
             user.set_operands(&Vec::from_iter(operands));
         }
-        end.set_operands(&copy.results());
-
-        let place = format!("{{{PLACE} = {}}}", self.0.len());
+        end.set_operands(&op.results());
         self.0.push(function);
-        op.replace_with(&sketch::insert(op, &inputs, |sketch, inputs| {
-            // The last result shows the batch's shape.
-            let mut types: Vec<_> = op.results().iter().map(|result| result.ty()).collect();
-            types.push(sketch.tensor(&[], "i1"));
-            sketch.emit("builtin.unrealized_conversion_cast", inputs, &place, &types)
-        })?);
         Ok(())
     }
 
+    /// Adds the functions to the module, and calls them in place of the casts.
     pub fn restore(self, module: MlirOperation) -> Result<()> {
-        for cast in module.descendants() {
-            let place = cast.attribute(PLACE).non_null().filter(|place| place.is_integer());
-            let Some(function) = place.and_then(|it| self.0.get(it.integer() as usize)) else {
-                continue;
-            };
-            let function = function.owned_copy();
-            let body = snippet::body(&function);
-            let batch = cast.results().last().and_then(|it| it.ty().shape()).unwrap_or_default();
-            let each = |before, operands: &[MlirValue]| snippet::inline(body, operands, before);
-            let results = if batch.is_empty() {
-                each(cast, &cast.operands())
-            } else {
-                let operands =
-                    Vec::from_iter((0..cast.operands().len()).map(|at| body.argument(at).ty()));
-                let results = Vec::from_iter(body.terminator().operands().iter().map(|it| it.ty()));
-                loops::map(cast, &batch, [&operands, &results], each)?
-            };
-            cast.replace_with(&results);
+        let mut casts = HashMap::<_, Vec<_>>::new();
+        for op in module.descendants() {
+            if let Some(place) = op.attribute(PLACE).non_null().filter(|it| it.is_integer()) {
+                casts.entry(place.integer()).or_default().push(op);
+            }
+        }
+        let taken: HashSet<_> =
+            module.descendants().into_iter().filter_map(symbols::symbol).collect();
+        let names =
+            (0..).map(|number| format!("shelved_{number}")).filter(|it| !taken.contains(it));
+        for ((place, holder), name) in (0..).zip(self.0).zip(names) {
+            let Some(casts) = casts.get(&place) else { continue };
+            let (context, function) = (module.context(), holder.body().first_operation());
+            let call = function.body().first_operation();
+            call.set_attribute("callee", context.symbol_reference(&name));
+            function.set_attribute("sym_name", context.string(&name));
+            function.set_attribute("sym_visibility", context.string("private"));
+            function.move_before(symbols::enclosing_function(casts[0]).unwrap_or(casts[0]));
+            casts.iter().try_for_each(|&cast| call_instead(cast, call))?;
+            call.destroy();
         }
         Ok(())
     }
+}
+
+/// Its first operation is the pattern for the calls to come, which cannot be parsed on their own.
+fn function_calling_itself(
+    context: MlirContext,
+    inputs: &[MlirValue],
+    results: &[MlirType],
+) -> Result<Owned> {
+    let parameters: Vec<_> =
+        (0..).zip(inputs).map(|(at, it)| (format!("%p{at}"), it.ty())).collect();
+    let names = join((0..results.len()).map(|at| format!("%r{at}")));
+    let body = format!(
+        "{names} {} func.call @f({}) : ({}) -> ({}) return {names}",
+        if results.is_empty() { "" } else { "=" },
+        join(parameters.iter().map(|(name, _)| name)),
+        join(inputs.iter().map(|input| input.ty().text())),
+        join(results.iter().map(|ty| ty.text())),
+    );
+    snippet::function(context, &parameters, results, &body)
+}
+
+fn call_instead(cast: MlirOperation, pattern: MlirOperation) -> Result<()> {
+    let call = |before, operands: &[MlirValue]| {
+        let call = pattern.copy_before(before);
+        call.set_operands(operands);
+        Ok(call.results())
+    };
+    let batch = cast.results().last().and_then(|it| it.ty().shape()).unwrap_or_default();
+    let [operands, results] = [pattern.operands(), pattern.results()]
+        .map(|all| Vec::from_iter(all.iter().map(|it| it.ty())));
+    cast.replace_with(&match batch.is_empty() {
+        true => call(cast, &cast.operands())?,
+        false => loops::map(cast, &batch, [&operands, &results], call)?,
+    });
+    Ok(())
 }

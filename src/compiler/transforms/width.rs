@@ -3,7 +3,9 @@
 
 use std::iter::repeat;
 
-use super::{FORWARD, loops};
+use super::constants::is_constant;
+use super::reductions::only_combiner;
+use super::{FORWARD, loops, sketch};
 use crate::compiler::mlir::*;
 use crate::error::Result;
 
@@ -39,12 +41,11 @@ pub fn narrow(op: MlirOperation, functions: &[MlirOperation]) -> Result<()> {
             op.name()
         );
     };
+    let attributes = op.printed_attributes(&["fn", "activity", "ret_activity", "strong_zero"]);
     let stacked = loops::map(op, &[width], [&operands, &results], |end, operands| {
-        let single = op.copy_before(end);
-        single.set_attribute("width", op.context().attribute("1 : i64"));
-        single.set_operands(operands);
-        single.results().iter().zip(&results).for_each(|(result, &ty)| result.set_type(ty));
-        single.results()
+        sketch::insert(end, operands, |sketch, operands| {
+            sketch.emit(&op.name(), operands, &format!("{{{attributes}}}"), &results)
+        })
     })?;
     op.replace_with(&stacked);
     Ok(())
@@ -61,6 +62,16 @@ fn layout(op: MlirOperation, list: &str) -> Vec<bool> {
 }
 
 fn minds_width(op: MlirOperation, is_forward: bool) -> bool {
-    let _ = (op, is_forward);
-    false
+    let is_real = |it: &MlirValue| it.ty().is_ranked_tensor() && !sketch::is_complex(it.ty());
+    let name = op.name();
+    op.results().iter().all(is_real)
+        && match name.strip_prefix("stablehlo.").unwrap_or(&name) {
+            "func.func" | "func.return" | "return" | "constant" | "abs" | "add" | "cosine"
+            | "exponential" | "log" | "multiply" | "negate" | "sine" | "subtract" => true,
+            "dot_general" | "transpose" => is_forward,
+            "reduce" => {
+                is_forward && only_combiner(op) == Some("add") && is_constant(op.operand(1))
+            }
+            _ => false,
+        }
 }
