@@ -166,13 +166,13 @@ def gather(g, x):
     )
 
 
-def scatter(name, indices, unique=False, into_constant=False):
+def scatter(name, indices, unique=False, into=None):
     dimensions = numbers(
         "scatter", inserted_window_dims=[0], scatter_dims_to_operand_dims=[0], index_vector_dim=1
     )
 
     def body(g, x):
-        target = g.constant(X, "f64") if into_constant else g.op("sine", [x])
+        target = g.constant(into, "f64") if into else g.op("sine", [x])
         return g.op(
             "scatter", [target, g.constant(indices, "i64"), part(g, x, 1, 3)], x.shape,
             regions=[combiner(g, name)], scatter_dimension_numbers=dimensions,
@@ -308,8 +308,10 @@ SMOOTH = {
     "padding of a constant": (pad(1, 2, constant=True), X),
     "gather out of bounds": (gather, X),
     "scatter out of bounds": (scatter("add", [-1, 2, 9]), X),
+    **{f"scatter by {name} into zeros": (scatter(name, [2, 9, 2], into=[0] * 4), X) for name in [
+        None, "add", "subtract", "maximum", "minimum"]},
     "repeated assignment": (scatter(None, [2, 0, 2]), X),
-    "scattered product": (scatter("multiply", [2, 0, 3], unique=True, into_constant=True), X),
+    "scattered product": (scatter("multiply", [2, 0, 3], unique=True, into=X), X),
     "flipped convolution": (flipped_convolution, X),
     "clamp by scalars": (
         lambda g, x: g.op("clamp", [g.constant(-0.5, "f64"), x, first(g, g.op("sine", [x]))], [4]), X),
@@ -335,6 +337,9 @@ SMOOTH = {
 # Each has a kink or a pole nearby, and so comes with its Jacobian.
 KINKED = {
     "tied maximum": (reduce("maximum", -np.inf), [2, 1, 2, 2], [[1 / 3, 0, 1 / 3, 1 / 3]]),
+    "tied scatter": (
+        scatter("maximum", [0, 0, 1], into=[0, 5, 0, 0]), [9, 2, 2, 1],
+        [[0, 0.5, 0.5, 0], *np.zeros([3, 4])]),
     "infinite minimum": (reduce("minimum", np.inf), [1, -np.inf], [[0, 1]]),
     "powers of zero": (
         lambda g, x: g.op("power", halves(g, x)), [0, 0, 2, 1], [[0, 0, 0, 0], [0, 1, 0, 0]]),
@@ -412,7 +417,7 @@ def batch_of(module, callee, x, y):
 def test_batch(compiled, name):
     body, x = BATCHED[name]
     f, module = primal(compiled, Module(body, len(x))), Module(body, len(x))
-    rows = np.array([np.roll(x, n) for n in range(4)]).reshape(2, 2, -1)
+    rows = np.array([np.roll(x, n) for n in range(4)], float).reshape(2, 2, -1)
     text = module.main(module.like(module.x, batch=[2, 2]), lambda x: batch_of(module, "f", x, module.y))
     np.testing.assert_allclose(compiled(text)(rows)[0], np.apply_along_axis(f, 2, rows), 1e-12, 1e-12)
 
@@ -436,8 +441,8 @@ def cholesky(g, x):
 @pytest.mark.parametrize(("body", "complaint"), [
     (cholesky, "could not compute the adjoint .*stablehlo.cholesky"),
     (unary("chlo.bessel_i1e"), "could not compute the adjoint .*chlo.bessel_i1e"),
-    (reduce("subtract", 0), "Unsupported operation in reduction .*stablehlo.reduce"),
-    (scatter("maximum", [2, 0, 2]), "AutoDiffScatterRev only supports"),
+    (reduce("subtract", 0), "Unsupported operation in reduction (?s:.*)stablehlo.reduce"),
+    (scatter("divide", [2, 0, 2]), "AutoDiffScatterRev only supports"),
     (scatter("multiply", [2, 0, 2]), "Mul scatter with non-unique indices"),
     (loop(0, five, 2), "WhileOp does not have known iteration count"),
 ])  # fmt: skip

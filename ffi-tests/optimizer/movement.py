@@ -341,8 +341,9 @@ def scatter(g, shape, element):
     window_axes = list(range(0 if leads else len(batch), 9)[: len(window)])
     update_shape = window + batch if leads else batch + window
     others = {"b": ["or"], "c": ["add"]}.get(kind(element), ["add", "add", "multiply", "maximum"])
-    combiners = [g.pick([None, None, *others[: 2 if g.smooth else 4]]) for _ in range(2)]
-    unique = None in combiners or g.chance(0.4)
+    combiners = [g.pick([None, None, *others]) for _ in range(2)]
+    promised = g.smooth and "multiply" in combiners  # Otherwise it has no gradient.
+    unique = None in combiners or g.chance(0.4) or promised
     starts, vector_axis = index_array(g, batch, extents, unique)
     dimensions = numbers(
         "scatter", update_window_dims=window_axes, inserted_window_dims=sorted(indexed),
@@ -357,7 +358,7 @@ def scatter(g, shape, element):
         x = g.op(
             "scatter", [x, starts, g.value(update_shape, element)], shape, regions=[combine],
             scatter_dimension_numbers=dimensions,
-            unique_indices=str(unique and g.chance(0.6)).lower(),
+            unique_indices=str(unique and (g.chance(0.6) or promised)).lower(),
         )  # fmt: skip
     return x
 

@@ -1,9 +1,7 @@
 //! Derivatives of the operations that move elements.
 
-use super::Modes;
 use super::constants::is_constant;
-use super::reductions::combiner;
-use super::sketch::{self, Term, array, derive_as, feed, replace};
+use super::sketch::{Term, array, derive_as, feed, replace};
 use crate::compiler::mlir::*;
 use crate::compiler::snippet::join;
 use crate::error::Result;
@@ -66,17 +64,17 @@ pub fn padded<'a>(x: Term<'a>, filling: Term<'a>, padding: &[Padding]) -> Term<'
 }
 
 /// The indices of a gather or a scatter, and what they mean.
-struct Starts<'a> {
-    indices: Term<'a>,
+pub struct Starts<'a> {
+    pub indices: Term<'a>,
     /// The axis of the indices that lists one start. It is their rank if a start is one number.
-    vector_axis: i64,
+    pub vector_axis: i64,
     /// The operand's axis for each number of a start.
-    operand_axes: Vec<i64>,
+    pub operand_axes: Vec<i64>,
 }
 
 impl<'a> Starts<'a> {
     /// Moves each start so that its window lies within the operand.
-    fn clamped(&self, operand: Term, window: &[i64]) -> Term<'a> {
+    pub fn clamped(&self, operand: Term, window: &[i64]) -> Term<'a> {
         let Self { indices, vector_axis, operand_axes } = self;
         let (sketch, element) = (indices.sketch, indices.ty.element());
         let bits = element.width() - u32::from(!element.is_unsigned());
@@ -103,101 +101,6 @@ pub fn gather(op: MlirOperation) -> Result<()> {
         let starts = Starts { indices: all[1], vector_axis, operand_axes };
         vec![all[0], starts.clamped(all[0], &window.integers())]
     })
-}
-
-/// Another scatter with the dimensions of `op`.
-fn scatter_like<'a>(op: MlirOperation, name: Option<&str>, operands: [Term<'a>; 3]) -> Term<'a> {
-    let attributes = op.printed_attributes(&["scatter_dimension_numbers", "unique_indices"]);
-    let rest = format!("{} {{{attributes}}}", operands[0].combining(name));
-    operands[0].sketch.op("scatter", &operands, &rest, operands[0].ty)
-}
-
-pub fn scatter(op: MlirOperation, modes: Modes) -> Result<()> {
-    let is_unique = op.attribute("unique_indices").non_null().is_some_and(MlirAttribute::boolean);
-    if op.result_count() > 1 {
-        return split_scatter(op, modes);
-    }
-    if combiner(op, 0) == Some("multiply") && (is_unique || !is_constant(op.operand(0))) {
-        // Enzyme's rule crashes unless both factors have derivatives.
-        let factors = sketch::insert(op, &op.operands(), |_, all| {
-            let name = (!is_unique).then_some("multiply");
-            vec![scatter_like(op, name, [all[0].like(1.0), all[1], all[2]])]
-        })?[0];
-        let inputs = [op.operand(0), factors];
-        op.replace_with(&sketch::insert(op, &inputs, |_, all| vec![all[0] * all[1]])?);
-        return scatter(factors.result_owner(), modes);
-    }
-    if !modes.reverse {
-        return Ok(());
-    }
-    // Enzyme gives a gradient to every update, also to one that is dropped or overwritten.
-    let overwrites = !is_unique && op.body().argument(0).first_use().non_null().is_none();
-    feed(op, |_, all| {
-        let counts = landing_updates(op, overwrites, [all[0], all[1], all[2]]);
-        vec![all[0], all[1], counts.select(all[2], all[2].frozen())]
-    })
-}
-
-/// Which updates reach the result.
-fn landing_updates<'a>(
-    op: MlirOperation,
-    overwrites: bool,
-    [x, indices, updates]: [Term<'a>; 3],
-) -> Term<'a> {
-    let (sketch, numbers) = (x.sketch, op.attribute("scatter_dimension_numbers"));
-    let (window_axes, inserted) = (numbers.update_window_axes(), numbers.inserted_axes());
-    let (batching, vector_axis) = (numbers.operand_batching_axes(), numbers.scatter_vector_axis());
-    let mut window = vec![1; x.shape().len()];
-    let spanned = x.other_axes(&[&inserted[..], &batching].concat());
-    for (axis, &of_updates) in spanned.into_iter().zip(&window_axes) {
-        window[axis as usize] = updates.size(of_updates);
-    }
-    let starts = Starts { indices, vector_axis, operand_axes: numbers.scattered_axes() };
-    let places = updates.other_axes(&window_axes);
-    if !overwrites {
-        let listed = Vec::from_iter((vector_axis < indices.ty.rank()).then_some(vector_axis));
-        let fits = starts.clamped(x, &window).equals(indices).reduce("and", 1.0, &listed);
-        return fits.broadcast(&updates.shape(), &places);
-    }
-    // The last update of an element stays, so the updates' numbers are scattered and read back.
-    let sizes: Vec<_> = places.iter().map(|&axis| updates.size(axis)).collect();
-    let line = sketch.tensor(&[sizes.iter().product()], "i32");
-    let serial = sketch.op("iota", &[], "{iota_dimension = 0}", line);
-    let serial = serial.reshape(&sizes).broadcast(&updates.shape(), &places);
-    let nobody = sketch.fill(-1.0, line.with_shape(&x.shape()));
-    let last = scatter_like(op, Some("maximum"), [nobody, indices, serial]);
-    let rest = format!(
-        "{{slice_sizes = {}, dimension_numbers = #stablehlo.gather<offset_dims = {window_axes:?},
-            collapsed_slice_dims = {inserted:?}, operand_batching_dims = {batching:?},
-            start_indices_batching_dims = {:?}, start_index_map = {:?},
-            index_vector_dim = {vector_axis}>}}",
-        array(&window),
-        numbers.indices_batching_axes(),
-        starts.operand_axes,
-    );
-    sketch.op("gather", &[last, indices], &rest, serial.ty).equals(serial)
-}
-
-/// Forward mode makes a scatter of several arrays at once, which has no gradient.
-fn split_scatter(op: MlirOperation, modes: Modes) -> Result<()> {
-    let (count, body) = (op.results().len(), op.body());
-    let returned = body.terminator().operands();
-    let keeps = |at| returned[at] == body.argument(at);
-    let is_apart =
-        |at| keeps(at) || returned[at] == body.argument(count + at) || combiner(op, at).is_some();
-    if !(0..count).all(is_apart) {
-        return Ok(());
-    }
-    let results = sketch::insert(op, &op.operands(), |_, all| {
-        let single = |at| match keeps(at) {
-            true => all[at],
-            false => scatter_like(op, combiner(op, at), [all[at], all[count], all[count + 1 + at]]),
-        };
-        (0..count).map(single).collect()
-    })?;
-    let made: Vec<_> = (0..count).filter(|&at| !keeps(at)).map(|at| results[at]).collect();
-    op.replace_with(&results);
-    made.into_iter().try_for_each(|result| super::repair(result.result_owner(), modes))
 }
 
 pub fn top_k(op: MlirOperation) -> Result<()> {

@@ -11,6 +11,7 @@ mod fourier;
 mod indexing;
 mod loops;
 mod reductions;
+mod scatter;
 mod shelf;
 mod sketch;
 mod width;
@@ -96,6 +97,7 @@ fn differentiate_innermost(pass: &Pass, module: MlirOperation) -> Result<bool> {
         }
     }
     for (function, modes) in functions {
+        scatter::split_all(function)?;
         // Backwards, so that a repair never destroys an operation that is still to come.
         for op in function.descendants().into_iter().skip(1).rev() {
             let name = op.name();
@@ -107,6 +109,7 @@ fn differentiate_innermost(pass: &Pass, module: MlirOperation) -> Result<bool> {
     run_in_worker(&mut vec![pass.clone()], module)?;
     shelf.restore(module)?;
     module.descendants().into_iter().for_each(sketch::settle);
+    scatter::split_all(module)?;
     Ok(!outer.is_empty())
 }
 
@@ -127,7 +130,7 @@ fn repair(op: MlirOperation, modes: Modes) -> Result<()> {
         "stablehlo.convolution" if modes.reverse => indexing::convolution(op),
         "stablehlo.pad" if modes.reverse => indexing::pad(op),
         "stablehlo.gather" if modes.reverse => indexing::gather(op),
-        "stablehlo.scatter" => indexing::scatter(op, modes),
+        "stablehlo.scatter" => scatter::repair(op, modes),
         "stablehlo.fft" if modes.reverse => fourier::inverse_real(op),
         "chlo.top_k" => indexing::top_k(op),
         _ => elementwise::repair(op, modes),

@@ -12,12 +12,13 @@ use crate::error::Result;
 pub fn combiner(op: MlirOperation, result: usize) -> Option<&'static str> {
     let (body, count) = (op.body(), op.results().len());
     let inner = body.terminator().operand(result).producer()?;
-    let name = ["add", "multiply", "maximum", "minimum"]
+    let name = ["add", "multiply", "maximum", "minimum", "subtract"]
         .into_iter()
         .find(|&name| inner.name().strip_prefix("stablehlo.") == Some(name))?;
     let (old, new) = (body.argument(result), body.argument(count + result));
     let is_alike = old.ty().element() == op.operand(result).ty().element();
-    (is_alike && [[old, new], [new, old]].iter().any(|pair| inner.operands() == pair))
+    let operands = inner.operands();
+    (is_alike && (operands == [old, new] || name != "subtract" && operands == [new, old]))
         .then_some(name)
 }
 
@@ -38,17 +39,20 @@ pub fn reduce(op: MlirOperation) -> Result<()> {
             vec![product.reshape(&shape) * all[1].broadcast(&shape, &[])]
         }),
         // Enzyme's rule gives the whole derivative to each of the elements that tie.
-        Some("maximum" | "minimum") => derive_as(op, |sketch, all| {
+        Some("maximum" | "minimum") => derive_as(op, |_, all| {
             let (x, start, best) = (all[0], all[1], all[2]);
             let wins = x.frozen().equals(best.broadcast(&x.shape(), &x.other_axes(&axes)));
-            let count = wins.convert(sketch.tensor(&[], "i32").element()).sum(&axes);
-            let share = best.like(1.0)
-                / count.binary("maximum", count.like(1.0)).convert(best.ty.element());
-            let mean = wins.select(x, x.like(0.0)).sum(&axes) * share;
+            let count = wins.counted().sum(&axes);
+            let mean = wins.select(x, x.like(0.0)).sum(&axes) * share(count, best);
             vec![count.is_zero().select(start.broadcast(&shape, &[]), mean)]
         }),
         _ => Ok(()),
     }
+}
+
+/// What each gets of the derivative of `best`, if `count` elements tie for it.
+pub fn share<'a>(count: Term<'a>, best: Term<'a>) -> Term<'a> {
+    best.like(1.0) / count.binary("maximum", count.like(1.0)).convert(best.ty.element())
 }
 
 /// Multiplies one half by the other until the axis has one place.
@@ -63,7 +67,7 @@ fn product_along(x: Term, axis: i64) -> Term {
 }
 
 pub fn reduce_window(op: MlirOperation, modes: Modes) -> Result<()> {
-    let Some(name) = only_combiner(op) else { return Ok(()) };
+    let Some(name) = only_combiner(op).filter(|&name| name != "subtract") else { return Ok(()) };
     let shape = op.result(0).ty().shape().unwrap_or_default();
     let [window, strides, spreads, dilations] =
         ["window_dimensions", "window_strides", "base_dilations", "window_dilations"].map(|name| {

@@ -215,6 +215,11 @@ impl Term<'_> {
         self.sketch.op("convert", &[self], "", self.sketch.tensor(&self.shape(), &element.text()))
     }
 
+    /// Booleans as integers that can be summed.
+    pub fn counted(self) -> Self {
+        self.convert(self.sketch.context.ty("i32"))
+    }
+
     pub fn equals(self, other: Self) -> Self {
         let direction = "{comparison_direction = #stablehlo<comparison_direction EQ>}";
         self.sketch.op(
