@@ -74,3 +74,19 @@ def test_500_loads_beside_threaded_blas(case, fake, tmp_path):
     for index in range(500):
         copy(fake, tmp_path, f"{index}.so")
     case("loads_beside_blas", tmp_path, timeout=500)
+
+
+@pytest.mark.parametrize("version", JULIA_VERSIONS)
+def test_the_search_of_a_threads_state_reaches_the_field_and_stays_inside(version, tmp_path):
+    source = tmp_path / "layout.c"
+    source.write_text(
+        '#include <julia.h>\nint main(void) { printf("%zu %zu", '
+        "offsetof(jl_tls_states_t, defer_signal), sizeof(jl_tls_states_t)); }"
+    )
+    include = julia(version).parent.parent / "include"
+    layout = build(source, tmp_path, "-isystem", include / "julia", "-isystem", include, link=False)
+    field, size = map(int, run(layout).stdout.split())
+    host = build("unknown_julia.c", tmp_path, "-rdynamic", f"-DSTATE_BYTES={size}")
+    error, searched = map(int, run(host).stdout.split())
+    assert error == 0
+    assert field < searched <= size

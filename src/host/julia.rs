@@ -12,6 +12,10 @@ use std::time::Duration;
 const SLICE: Duration = Duration::from_millis(5);
 const SLICE_IN_CALLBACK: Duration = Duration::from_micros(500);
 
+/// How far into a thread's state we look for `defer_signal`. In Julia 1.10 the field is at 2,984 of
+/// 12,800 bytes, and in 1.12 at 3,904 of 4,416.
+const STATE_BYTES: usize = 4416;
+
 pub struct Julia {
     get_ptls_states: extern "C" fn() -> *const c_int,
     get_pgcstack: extern "C" fn() -> *mut c_void,
@@ -30,15 +34,16 @@ pub struct Julia {
 /// Looked for at the first call. A program that starts Julia after that counts as any other host.
 static JULIA: LazyLock<Option<Julia>> = LazyLock::new(find);
 
-fn find() -> Option<Julia> {
-    /// `T` is a pointer to what Julia defines under `name`.
-    unsafe fn symbol<T: Copy>(name: &CStr) -> Option<T> {
-        // SAFETY: the caller vouches for `T`.
-        unsafe {
-            let address = super::global_symbol(name);
-            (!address.is_null()).then(|| std::mem::transmute_copy(&address))
-        }
+/// `T` is a pointer to what Julia defines under `name`.
+unsafe fn symbol<T: Copy>(name: &CStr) -> Option<T> {
+    // SAFETY: the caller vouches for `T`.
+    unsafe {
+        let address = super::global_symbol(name);
+        (!address.is_null()).then(|| std::mem::transmute_copy(&address))
     }
+}
+
+fn find() -> Option<Julia> {
     // SAFETY: the types are those of julia.h and julia_threads.h, in Julia 1.10 to 1.12.
     unsafe {
         Some(Julia {
@@ -143,15 +148,18 @@ impl Julia {
     /// Whether Julia will throw when this export returns. Inside `disable_sigint`, it will not.
     #[inline]
     fn is_interrupted(&self) -> bool {
-        self.signal_pending.load(Relaxed) != 0 && (self.threadid)() == 0 && self.deferrals() == 1
+        self.signal_pending.load(Relaxed) != 0
+            && (self.threadid)() == 0
+            && self.deferrals() == Some(1)
     }
 
     /// This thread's `defer_signal`. It has no getter, and its offset changes between versions, so
-    /// we find the field that `jl_sigatomic_begin` counts up.
+    /// we find the field that `jl_sigatomic_begin` counts up. If there is none, Ctrl-C takes effect
+    /// only when the export returns.
     #[cold]
-    fn deferrals(&self) -> c_int {
-        static FIELD: OnceLock<usize> = OnceLock::new();
-        // SAFETY: the search ends at the field, and so stays within the thread's state.
+    fn deferrals(&self) -> Option<c_int> {
+        static FIELD: OnceLock<Option<usize>> = OnceLock::new();
+        // SAFETY: the thread's state has at least `STATE_BYTES`, and only those are read.
         let read = |field: usize| unsafe { (self.get_ptls_states)().add(field).read_volatile() };
         // Our own deferral keeps `sigatomic_end` from throwing here.
         let counts = |&field: &usize| {
@@ -161,7 +169,7 @@ impl Julia {
             (self.sigatomic_end)();
             during == before.wrapping_add(1) && read(field) == before
         };
-        read(*FIELD.get_or_init(|| (0..).find(counts).expect("the range has no end")))
+        FIELD.get_or_init(|| (0..STATE_BYTES / size_of::<c_int>()).find(counts)).map(read)
     }
 
     fn run<R>(&self, julia_code: impl FnOnce() -> R) -> R {
