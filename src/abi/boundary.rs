@@ -10,6 +10,7 @@ use std::sync::Once;
 
 use parking_lot::Mutex;
 
+use crate::compiler::versions;
 use crate::error::{Error, Result, catch_panic};
 use crate::host::{fork, julia};
 
@@ -54,6 +55,15 @@ pub fn guard<R: Copy + Default>(body: impl FnOnce() -> Result<R> + Copy) -> R {
     })
 }
 
+/// Runs the first export that Reactant.jl calls, unless its version does not fit. Then Julia throws,
+/// and not by way of the hook, which Reactant.jl has not set while it precompiles.
+pub fn guard_start_up(body: impl FnOnce() -> Result<()> + Copy) {
+    match enter(versions::check_host) {
+        Some(()) => guard(body),
+        None => julia::throw(unsafe { CStr::from_ptr(ReactantLastError()) }),
+    }
+}
+
 /// Runs an export that has an `error` parameter, which takes the hook's place.
 pub unsafe fn guard_into<R: Copy + Default>(
     error: *mut *const c_char,
@@ -81,7 +91,11 @@ pub fn guard_free(body: impl FnOnce() + Copy) {
 fn enter<R: Copy>(body: impl FnOnce() -> Result<R> + Copy) -> Option<R> {
     #[inline(never)]
     fn inner<R>(body: impl FnOnce() -> Result<R>) -> Option<R> {
-        let result = catch_panic(|| fork::refuse_child().and_then(|()| body()));
+        let result = catch_panic(|| {
+            fork::refuse_child()?;
+            versions::uphold_refusal()?;
+            body()
+        });
         result.inspect(|_| LAST_CODE.set(0)).map_err(record).ok()
     }
     with_interrupts_deferred(move || inner(body))

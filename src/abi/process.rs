@@ -4,7 +4,7 @@ use std::ffi::{c_char, c_int, c_void};
 
 use tracing::level_filters::LevelFilter;
 
-use super::boundary::guard;
+use super::boundary::{guard, guard_start_up};
 use super::convert::text;
 use crate::host::collector::{self, ReactantCollector};
 use crate::host::log;
@@ -12,7 +12,7 @@ use crate::host::log;
 /// Starts logging as `REACTANT_LOG` says. Making a client does so too.
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn InitializeLogs() {
-    guard(|| {
+    guard_start_up(|| {
         log::initialize();
         Ok(())
     })

@@ -7,6 +7,7 @@ use std::process::Command;
 
 use toml_edit::{DocumentMut, InlineTable, Item, TableLike, Value};
 
+use super::versions;
 use crate::error::{Context, Result};
 use crate::host::folders;
 
@@ -50,12 +51,7 @@ impl Project {
     /// Opens the project in a folder, or the one that a `Project.toml` describes.
     pub fn open(path: &Path) -> Result<Self> {
         let folder = if path.is_file() { path.parent().unwrap_or(path) } else { path };
-        // Julia prefers a file whose name starts with its own.
-        let file = |name: &str| {
-            let preferred = folder.join(format!("Julia{name}"));
-            if preferred.exists() { preferred } else { folder.join(name) }
-        };
-        let project = file("Project.toml");
+        let project = file(folder, "Project.toml");
         if !project.exists() {
             bail!(
                 NotFound,
@@ -65,8 +61,53 @@ impl Project {
         }
         Ok(Self {
             project: TomlFile::read(project)?,
-            preferences: TomlFile::read(file("LocalPreferences.toml"))?,
+            preferences: TomlFile::read(file(folder, "LocalPreferences.toml"))?,
         })
+    }
+
+    /// Fails if the project has a Reactant.jl that does not fit. It may have a manifest for each
+    /// version of Julia, and then one that fits will do: the library checks the one that is used.
+    pub fn check_versions(&self) -> Result<()> {
+        let mut refusal = Ok(());
+        for path in self.manifests()? {
+            let manifest = TomlFile::read(path)?;
+            let version_of = |name: &str| {
+                manifest.document.get("deps")?.get(name)?.get(0)?.get("version")?.as_str()
+            };
+            if version_of("Reactant").is_some() {
+                refusal = versions::check(version_of).context(|| manifest.path.display());
+                if refusal.is_ok() {
+                    break;
+                }
+            }
+        }
+        refusal
+    }
+
+    /// The project's manifests, which are beside the outermost workspace that it is a member of.
+    fn manifests(&self) -> Result<Vec<PathBuf>> {
+        let project = std::path::absolute(&self.project.path)?;
+        let start = fs::canonicalize(project.parent().unwrap_or(&project))?;
+        let mut home = start.as_path();
+        for folder in start.ancestors().skip(1) {
+            // A file further up that we cannot read is no concern of this project's.
+            let Ok(outer) = TomlFile::read(file(folder, "Project.toml")) else { continue };
+            let members = outer.document.get("workspace").and_then(|table| table.get("projects"));
+            let members = members.and_then(Item::as_array).into_iter().flatten();
+            if members.filter_map(Value::as_str).any(|member| folder.join(member) == home) {
+                home = folder;
+            }
+        }
+        let mut manifests = Vec::new();
+        for entry in fs::read_dir(home)? {
+            let name = entry?.file_name().to_string_lossy().into_owned();
+            let name = name.trim_start_matches("Julia");
+            if name == "Manifest.toml" || name.starts_with("Manifest-v") && name.ends_with(".toml")
+            {
+                manifests.push(file(home, name));
+            }
+        }
+        Ok(manifests)
     }
 
     /// With `cuda`, Reactant.jl uses GPUs too. It names `ptxas` unless the user brings the plugin.
@@ -153,6 +194,12 @@ impl Project {
         })?;
         Ok(status.success())
     }
+}
+
+/// Julia prefers a file whose name starts with its own.
+fn file(folder: &Path, name: &str) -> PathBuf {
+    let preferred = folder.join(format!("Julia{name}"));
+    if preferred.exists() { preferred } else { folder.join(name) }
 }
 
 /// Sets a key, keeping the comments around it, and returns the value that it had.

@@ -20,6 +20,7 @@ pub mod program;
 pub mod python;
 pub mod shardy;
 pub mod symbols;
+pub mod versions;
 mod worker;
 
 use std::path::PathBuf;

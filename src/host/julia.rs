@@ -3,7 +3,7 @@
 //! Julia delivers Ctrl-C by a `longjmp` from a safepoint. Every export therefore runs between
 //! [`defer_interrupts`] and [`deliver_interrupts`], and only there may the rest be used.
 
-use std::ffi::{CStr, c_int, c_void};
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 use std::sync::{LazyLock, OnceLock};
 use std::time::Duration;
@@ -111,6 +111,45 @@ pub fn collect(full: bool) -> bool {
     const JL_GC_INCREMENTAL: c_int = 2;
     let kind = if full { JL_GC_FULL } else { JL_GC_INCREMENTAL };
     current().map(|julia| shielded(|| julia.run(|| (julia.gc_collect)(kind)))).is_some()
+}
+
+/// The value of `code`, which must be a `String`, if this is a Julia thread and nothing is thrown.
+pub fn evaluate(code: &CStr) -> Option<String> {
+    type Value = *mut c_void;
+    let julia = current()?;
+    // SAFETY: the types are those of julia.h. Base keeps its globals alive, `jl_call2` roots its
+    // arguments and catches exceptions, and nothing allocates while we hold the code or the result.
+    unsafe {
+        let base: &Value = symbol(c"jl_base_module")?;
+        let name: extern "C" fn(*const c_char) -> Value = symbol(c"jl_symbol")?;
+        let get_global: extern "C" fn(Value, Value) -> Value = symbol(c"jl_get_global")?;
+        let string: extern "C" fn(*const c_char) -> Value = symbol(c"jl_cstr_to_string")?;
+        let call: extern "C" fn(Value, Value, Value) -> Value = symbol(c"jl_call2")?;
+        let bytes: extern "C" fn(Value) -> *const c_char = symbol(c"jl_string_ptr")?;
+        let present = |value: Value| (!value.is_null()).then_some(value);
+        let global = |text: &CStr| present(get_global(*base, name(text.as_ptr())));
+        let work = || {
+            // While a package precompiles, Julia refuses code in `Main`, but not in this module.
+            let (include, module) = (global(c"include_string")?, global(c"__toplevel__")?);
+            let result = present(call(include, module, string(code.as_ptr())))?;
+            Some(CStr::from_ptr(bytes(result)).to_string_lossy().into_owned())
+        };
+        let result = shielded(|| julia.run(work));
+        if result.is_none() {
+            super::log::initialize();
+            tracing::warn!("Julia failed to evaluate {}", code.to_string_lossy());
+        }
+        result
+    }
+}
+
+/// Throws an `ErrorException`, if this is a Julia thread. No caller may hold a lock or a destructor.
+pub fn throw(message: &CStr) {
+    // SAFETY: the type is that of julia.h.
+    let error = unsafe { symbol::<extern "C-unwind" fn(*const c_char) -> !>(c"jl_error") };
+    if let Some(error) = current().and(error) {
+        error(message.as_ptr());
+    }
 }
 
 /// Julia, if this is its main thread, which gets Ctrl-C and runs the event loop.

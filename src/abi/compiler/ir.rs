@@ -3,7 +3,7 @@
 use std::ffi::c_char;
 use std::path::Path;
 
-use crate::abi::boundary::guard;
+use crate::abi::boundary::{guard, guard_start_up};
 use crate::abi::convert::{self, count, slice, slice_mut, text};
 use crate::compiler::mlir::*;
 use crate::compiler::symbols::{self, Slot};
@@ -13,7 +13,7 @@ use crate::error::{Context, Result};
 /// Adds StableHLO, Shardy and the other dialects that programs use to a registry.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn InitializeRegistry(registry: MlirDialectRegistry) {
-    guard(|| dialects::insert(registry.checked()?));
+    guard_start_up(|| dialects::insert(registry.checked()?));
 }
 
 /// Loads MLIR, which registers its passes. Enzyme's start with the first pipeline that runs.

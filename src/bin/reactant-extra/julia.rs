@@ -43,6 +43,7 @@ impl Julia {
         let project = julia::Project::open(&self.project)?;
         match self.action {
             Action::Enable { library, platform } => {
+                project.check_versions()?;
                 let library = julia::library(library)?;
                 if plugin::CPU_PLUGIN.find().is_err() {
                     plugin::install(&plugin::CPU, &[])?;
@@ -60,6 +61,7 @@ impl Julia {
                 false => println!("The project was not switched, so nothing changed."),
             },
             Action::Check { julia } => {
+                project.check_versions()?;
                 if !project.check(&julia)? {
                     bail!(FailedPrecondition, "the checks did not pass");
                 }
