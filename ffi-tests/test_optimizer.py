@@ -141,12 +141,12 @@ def test_a_host_can_exclude_more(optimizer):
     assert set(ask()[0]) - set(ask([b"cse_slice"])[0]) == {"cse_slice<16>"}
 
 
-ROTATED = """func.func @main(%x: tensor<4xi32>, %n: tensor<4xi32>) -> (tensor<4xi32>, tensor<4xi32>) {
-  %y = "enzymexla.rotate"(%x) {amount = 1 : i32, dimension = 0 : i32} : (tensor<4xi32>) -> tensor<4xi32>
-  %zero = stablehlo.constant dense<0> : tensor<4xi32>
-  %one = stablehlo.constant dense<1> : tensor<4xi32>
-  %z = stablehlo.divide %one, %zero : tensor<4xi32>
-  return %y, %z : tensor<4xi32>, tensor<4xi32>
+ROTATED = """func.func @main(%x: tensor<4xi32>) -> (tensor<4xi32>, tensor<0xi32>) {
+  %y = "enzymexla.rotate"(%x) {amount = 1 : i32, dimension = 0 : i32}
+    : (tensor<4xi32>) -> tensor<4xi32>
+  %both = stablehlo.concatenate %x, %y, dim = 0 : (tensor<4xi32>, tensor<4xi32>) -> tensor<8xi32>
+  %none = stablehlo.slice %both [4:4] : (tensor<8xi32>) -> tensor<0xi32>
+  return %y, %none : tensor<4xi32>, tensor<0xi32>
 }"""
 
 
@@ -164,7 +164,7 @@ def test_an_optimization_that_fails_or_crashes_is_left_out():
     assert (product == (SQUARE @ SQUARE)[::2]).all() and "doesn't match" in log
     # What is needed for lowering stays.
     x = np.arange(4, dtype="i4")
-    rotated, log = run_with(["div_const_prop", "lower_rotate"], ROTATED, x, x)
+    rotated, log = run_with(["slice_concat", "lower_rotate"], ROTATED, x)
     assert rotated.tolist() == [1, 2, 3, 0] and "the pass worker crashed" in log
 
 
