@@ -22,6 +22,7 @@ pub mod shardy;
 mod snippet;
 pub mod symbols;
 mod transforms;
+pub mod versions;
 mod worker;
 
 use std::path::PathBuf;
