@@ -11,6 +11,7 @@ from library import Client
 from .judge import blame, compiled_faults, interpreted_faults, rewritten
 from .pipelines import EVERYTHING, Optimizer
 from .programs import KINDS, program, programs
+from .sharded import MESHES, REFUSED, RIGHT, Sharded
 from .survey import Survey
 
 
@@ -21,6 +22,9 @@ def batches(options, size, kinds=tuple(KINDS)):
 
 def check(options, optimizer):
     """Runs programs through Reactant.jl's pipelines, and names the patterns behind each fault."""
+    if options.devices:
+        sharded = Sharded(options.devices, **EVERYTHING if options.everything else {})
+        return sharded.check(batches(options, 8, options.kinds)).keys() - {RIGHT, REFUSED}
 
     def interpreted(some, pipelines):
         return interpreted_faults(some, rewritten(optimizer, some, pipelines))
@@ -62,6 +66,7 @@ parser.add_argument("--first", type=int, default=1, help="the first seed")
 parser.add_argument("--kinds", nargs="+", choices=KINDS, default=list(KINDS))
 parser.add_argument("--everything", action="store_true", help="also the patterns that are opt-in")
 parser.add_argument("--interpret", action="store_true", help="leave XLA out, which is quicker")
+parser.add_argument("--devices", type=int, choices=MESHES, help="check with random shardings")
 options = parser.parse_args()
 os.environ["REACTANT_CACHE_MB"] = "0"
 command = globals()[options.command]
