@@ -1,7 +1,7 @@
 fn main() {
-    cxx_build::bridge("src/host/barrier.rs").std("c++17").compile("barrier");
-    println!("cargo::rerun-if-changed=src/host/barrier.rs");
-    println!("cargo::rerun-if-changed=src/host/barrier.h");
+    cxx_build::bridge("src/host/exceptions.rs").std("c++17").compile("exceptions");
+    println!("cargo::rerun-if-changed=src/host/exceptions.rs");
+    println!("cargo::rerun-if-changed=src/host/exceptions.h");
     println!("cargo::rustc-env=TARGET={}", std::env::var("TARGET").expect("cargo sets it"));
 
     if std::env::var("CARGO_CFG_TARGET_OS").is_ok_and(|os| os == "linux") {

@@ -16,7 +16,7 @@ from optimizer.programs import programs
 
 VERDICTS = [
     line.split(maxsplit=2)
-    for line in (ROOT / "src/compiler/patterns/verdicts.txt").read_text().splitlines()
+    for line in (ROOT / "src/compiler/enzyme/patterns/verdicts.txt").read_text().splitlines()
     if line and not line.startswith("#")
 ]
 

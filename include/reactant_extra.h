@@ -281,10 +281,6 @@ typedef struct ReactantCall {
 // Serves a custom call, on any thread and perhaps on several at once. It returns false to fail.
 typedef bool (*ReactantHandler)(const struct ReactantCall *call, void *user_data);
 
-typedef struct PjRtClient HeldPjRtClient;
-
-typedef struct PjRtBuffer HeldPjRtBuffer;
-
 // XLA's estimate for one run on one device. It counts a loop's body once and a custom call as
 // unknown, which makes a figure negative or too small.
 typedef struct JLHloCostAnalysisProperties {
@@ -310,6 +306,10 @@ typedef struct ReactantMemoryUsage {
   int64_t scratch;
   int64_t code;
 } ReactantMemoryUsage;
+
+typedef struct PjRtClient HeldPjRtClient;
+
+typedef struct PjRtBuffer HeldPjRtBuffer;
 
 // One of a plugin's create options. Its kind must be the one that the plugin expects.
 typedef struct ReactantOption {
@@ -918,59 +918,6 @@ void registerReactantXLAFFI(void);
 // a client does so too.
 void registerEnzymeJaXXLAFFI(void);
 
-// As `FreeClient`.
-void pjrt_client_dtor(HeldPjRtClient *client);
-
-// As `ClientNumDevices`.
-int pjrt_client_num_devices(HeldPjRtClient *client);
-
-// As `ClientNumAddressableDevices`.
-int pjrt_client_num_addressable_devices(HeldPjRtClient *client);
-
-// As `ClientProcessIndex`.
-int pjrt_client_pid(HeldPjRtClient *client);
-
-// As `ClientGetDevice`.
-struct PjRtDevice *pjrt_client_get_device(HeldPjRtClient *client, int device_id);
-
-// As `ClientGetAddressableDevice`.
-struct PjRtDevice *pjrt_client_get_addressable_device(HeldPjRtClient *client, int device_id);
-
-// As `ClientGetPlatformName`.
-char *pjrt_client_platform_name(HeldPjRtClient *client);
-
-// As `ArrayFromHostBuffer`.
-HeldPjRtBuffer *pjrt_buffer_from_host(HeldPjRtClient *client,
-                                      const void *data,
-                                      uint64_t ptype,
-                                      size_t dim,
-                                      const int64_t *cshape,
-                                      struct PjRtDevice *device);
-
-// As `PjRtBufferFree`.
-void pjrt_buffer_dtor(HeldPjRtBuffer *buffer);
-
-// As `UnsafeBufferPointer`.
-void *pjrt_buffer_unsafe_buffer_pointer(HeldPjRtBuffer *buffer);
-
-// As `BufferOnCPU`.
-bool pjrt_buffer_is_on_cpu(HeldPjRtBuffer *buffer);
-
-// As `CopyBufferToDevice`.
-HeldPjRtBuffer *pjrt_buffer_copy_to_device(HeldPjRtBuffer *buffer, struct PjRtDevice *dst_device);
-
-// As `BufferToHost`.
-void pjrt_buffer_to_host(HeldPjRtBuffer *buffer, void *data);
-
-// Waits for the buffer, and prints its shape and elements to stdout.
-void pjrt_buffer_print(HeldPjRtBuffer *buffer);
-
-// As `BufferToDevice`.
-struct PjRtDevice *pjrt_buffer_get_device(HeldPjRtBuffer *buffer);
-
-// A new handle to the buffer's client. Free it with `pjrt_client_dtor`.
-HeldPjRtClient *pjrt_buffer_get_client(HeldPjRtBuffer *buffer);
-
 // Stores the executable's optimized module in `*hlo_modules`, and 1 in `*nmodules`: all partitions
 // run the same one. Free it with `FreeHloModule`.
 void PjRtLoadedExecutableGetHloModules(struct PjRtLoadedExecutable *exec,
@@ -1377,6 +1324,59 @@ void ifrt_sharding_to_index_domains(struct HeldIfrtSharding *sharding,
                                     int32_t array_size_len,
                                     int64_t *index_domain_origins,
                                     int64_t *index_domain_shapes);
+
+// As `FreeClient`.
+void pjrt_client_dtor(HeldPjRtClient *client);
+
+// As `ClientNumDevices`.
+int pjrt_client_num_devices(HeldPjRtClient *client);
+
+// As `ClientNumAddressableDevices`.
+int pjrt_client_num_addressable_devices(HeldPjRtClient *client);
+
+// As `ClientProcessIndex`.
+int pjrt_client_pid(HeldPjRtClient *client);
+
+// As `ClientGetDevice`.
+struct PjRtDevice *pjrt_client_get_device(HeldPjRtClient *client, int device_id);
+
+// As `ClientGetAddressableDevice`.
+struct PjRtDevice *pjrt_client_get_addressable_device(HeldPjRtClient *client, int device_id);
+
+// As `ClientGetPlatformName`.
+char *pjrt_client_platform_name(HeldPjRtClient *client);
+
+// As `ArrayFromHostBuffer`.
+HeldPjRtBuffer *pjrt_buffer_from_host(HeldPjRtClient *client,
+                                      const void *data,
+                                      uint64_t ptype,
+                                      size_t dim,
+                                      const int64_t *cshape,
+                                      struct PjRtDevice *device);
+
+// As `PjRtBufferFree`.
+void pjrt_buffer_dtor(HeldPjRtBuffer *buffer);
+
+// As `UnsafeBufferPointer`.
+void *pjrt_buffer_unsafe_buffer_pointer(HeldPjRtBuffer *buffer);
+
+// As `BufferOnCPU`.
+bool pjrt_buffer_is_on_cpu(HeldPjRtBuffer *buffer);
+
+// As `CopyBufferToDevice`.
+HeldPjRtBuffer *pjrt_buffer_copy_to_device(HeldPjRtBuffer *buffer, struct PjRtDevice *dst_device);
+
+// As `BufferToHost`.
+void pjrt_buffer_to_host(HeldPjRtBuffer *buffer, void *data);
+
+// Waits for the buffer, and prints its shape and elements to stdout.
+void pjrt_buffer_print(HeldPjRtBuffer *buffer);
+
+// As `BufferToDevice`.
+struct PjRtDevice *pjrt_buffer_get_device(HeldPjRtBuffer *buffer);
+
+// A new handle to the buffer's client. Free it with `pjrt_client_dtor`.
+HeldPjRtClient *pjrt_buffer_get_client(HeldPjRtBuffer *buffer);
 
 // Makes a client on the CPU plugin, which it looks for at `REACTANT_CPU_PLUGIN`, then beside this
 // library, then where `reactant-extra install cpu` puts it. The client has one device, or as many as

@@ -9,13 +9,25 @@ pub mod error;
 
 mod abi;
 pub mod compiler;
+pub mod cuda;
 /// cbindgen:ignore
 pub mod distributed;
+pub mod embed;
 pub mod handlers;
+pub mod hlo;
 pub mod host;
+pub mod ifrt;
 pub mod pjrt;
 pub mod plugin;
+pub mod profile;
+pub mod proto;
 pub mod runtime;
+pub mod sharding;
+#[cfg(target_os = "linux")]
+pub mod worker;
+
+#[cfg(not(target_os = "linux"))]
+pub use host::os::worker;
 
 /// The settings of every property test: the same cases on each run.
 #[cfg(test)]

@@ -12,7 +12,7 @@ from library import ROOT
 
 FOLDER = DATA / platform.machine() / "jax-cuda13-pjrt-0.10.2-cuda-13.2.2"
 TOOLKIT = FOLDER / "nvidia/cu13"
-DRIVER = (ROOT / "src/host/cuda.rs").read_text()
+DRIVER = (ROOT / "src/cuda/mod.rs").read_text()
 
 
 def refusal(**env):

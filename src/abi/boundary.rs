@@ -10,7 +10,7 @@ use std::sync::Once;
 
 use parking_lot::Mutex;
 
-use crate::compiler::versions;
+use crate::compiler::reactant_versions;
 use crate::error::{Error, Result, catch_panic};
 use crate::host::{fork, julia};
 
@@ -58,7 +58,7 @@ pub fn guard<R: Copy + Default>(body: impl FnOnce() -> Result<R> + Copy) -> R {
 /// Runs the first export that Reactant.jl calls, unless its version does not fit. Then Julia throws,
 /// and not by way of the hook, which Reactant.jl has not set while it precompiles.
 pub fn guard_start_up(body: impl FnOnce() -> Result<()> + Copy) {
-    match enter(versions::check_host) {
+    match enter(reactant_versions::check_host) {
         Some(()) => guard(body),
         None => julia::throw(unsafe { CStr::from_ptr(ReactantLastError()) }),
     }
@@ -93,7 +93,7 @@ fn enter<R: Copy>(body: impl FnOnce() -> Result<R> + Copy) -> Option<R> {
     fn inner<R>(body: impl FnOnce() -> Result<R>) -> Option<R> {
         let result = catch_panic(|| {
             fork::refuse_child()?;
-            versions::uphold_refusal()?;
+            reactant_versions::uphold_refusal()?;
             body()
         });
         result.inspect(|_| LAST_CODE.set(0)).map_err(record).ok()

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use super::boundary::{guard, guard_free};
 use super::client::PjRtClient;
-use super::convert::{self, slice, slice_mut};
+use super::convert;
+use super::convert::{slice, slice_mut};
 use super::device::PjRtDevice;
 use super::handle::{Handle, handle};
 use crate::error::Result;

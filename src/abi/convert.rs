@@ -63,7 +63,7 @@ pub unsafe fn path(text: *const c_char, name: &str) -> Result<PathBuf> {
     if bytes.is_empty() {
         bail!(InvalidArgument, "{name} is empty");
     }
-    Ok(crate::host::path_from(bytes))
+    Ok(crate::host::os::path_from(bytes))
 }
 
 #[inline]

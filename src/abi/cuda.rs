@@ -7,9 +7,11 @@ use super::boundary::{guard, guard_into};
 use super::client::PjRtClient;
 use super::convert::{count, output, slice, text};
 use super::distributed::{HeldDistributedRuntimeClient, node};
+use crate::cuda;
+use crate::cuda::DeviceAttribute::*;
+use crate::cuda::{Driver, Gpu, KernelAttribute};
 use crate::error::Result;
 use crate::host::blocking;
-use crate::host::cuda::{self, DeviceAttribute::*, Driver, Gpu, KernelAttribute};
 use crate::runtime::{Client, GpuOptions};
 
 /// Makes a client on the CUDA plugin, which it looks for at `REACTANT_CUDA_PLUGIN`, then beside this

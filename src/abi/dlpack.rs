@@ -6,8 +6,8 @@ use super::convert::output;
 use super::device::PjRtDevice;
 use super::handle::Handle;
 use crate::error::{Context, Result};
-use crate::runtime::dlpack::{Exported, Lent};
-use crate::runtime::dlpack_sys::{DLManagedTensor, DLManagedTensorVersioned, VERSION};
+use crate::runtime::buffer::dlpack::{Exported, Lent};
+use crate::runtime::buffer::dlpack_sys::{DLManagedTensor, DLManagedTensorVersioned, VERSION};
 
 /// Makes a buffer of a DLPack tensor, and takes the tensor over even if it fails. Its deleter is
 /// called once, on any thread, when neither the buffer nor a program needs it.

@@ -5,12 +5,13 @@ use std::io::Write;
 use std::sync::Arc;
 
 use super::boundary::{ReactantThrowError, guard, guard_free};
-use super::convert::{self, count, output, slice, slice_mut, text};
+use super::convert;
+use super::convert::{count, output, slice, slice_mut, text};
 use super::handle::{Handle, handle};
 use super::plugin::load_tpu;
+use crate::embed::Embedded;
 use crate::error::Result;
 use crate::runtime::Client;
-use crate::runtime::embed::Embedded;
 
 /// One device, with its allocations and the programs that were compiled for it.
 pub struct LinkableRuntime;

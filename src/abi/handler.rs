@@ -5,8 +5,9 @@ use std::ffi::{c_char, c_void};
 use super::boundary::{ReactantLastErrorCode, guard};
 use super::convert::text;
 use crate::error::Result;
+use crate::handlers;
 use crate::handlers::sys::XlaFfiHandler;
-use crate::handlers::{self, Handler, ReactantHandler};
+use crate::handlers::{Handler, ReactantHandler};
 
 /// Adds an XLA FFI handler, an `XLA_FFI_Handler *` built against any version of XLA's headers, for
 /// present and future clients of `platform` ("Host" or "cpu", "CUDA", ...). It must never be unloaded.

@@ -11,10 +11,10 @@ use super::client::PjRtClient;
 use super::convert::{malloc_copy, output, text};
 use super::executable::PjRtLoadedExecutable;
 use super::handle::{Handle, handle};
-use super::hlo_part::Place;
+use super::hlo_graph::Place;
 use crate::compiler::mlir::MlirModule;
 use crate::error::Result;
-use crate::runtime::hlo::{Cost, MemoryUsage, Module, Style};
+use crate::hlo::{Cost, MemoryUsage, Module, Style};
 
 /// A program in XLA's own form.
 pub struct HeldHloModule;

@@ -21,12 +21,12 @@ mod executable;
 mod future;
 mod handle;
 mod handler;
-mod held;
 mod hlo;
-mod hlo_part;
+mod hlo_graph;
 mod ifrt;
 /// cbindgen:ignore
 mod mlir;
+mod pjrt_aliases;
 mod plugin;
 mod process;
 mod profiler;

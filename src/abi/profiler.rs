@@ -11,7 +11,8 @@ use crate::error::Result;
 use crate::host::trace::{self, Span};
 use crate::pjrt::Value;
 use crate::plugin::Plugin;
-use crate::runtime::profile::{self, Server, Session, tools};
+use crate::profile;
+use crate::profile::{Server, Session, tools};
 
 /// A profile.
 pub struct ProfilerSession;

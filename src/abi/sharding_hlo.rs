@@ -7,7 +7,7 @@ use super::convert::{count, fill, malloc_copy};
 use super::handle::{Handle, handle};
 use super::sharding_op::OpSharding;
 use crate::error::Result;
-use crate::runtime::sharding::{Sharding, ShardingKind as Kind};
+use crate::sharding::{Sharding, ShardingKind as Kind};
 
 /// How an array is split among devices, checked and in XLA's normal form.
 pub struct HloSharding;

@@ -10,7 +10,7 @@ use super::convert::{fill, slice};
 use super::executable::PjRtLoadedExecutable;
 use super::handle::{Handle, handle};
 use crate::error::{Context, Result};
-use crate::runtime::sharding::ShardingProto;
+use crate::sharding::ShardingProto;
 
 /// How an array is split among devices, as the message of that name in XLA's xla_data.proto.
 pub struct OpSharding;

@@ -7,7 +7,7 @@ use std::process::Command;
 
 use toml_edit::{DocumentMut, InlineTable, Item, TableLike, Value};
 
-use super::versions;
+use super::reactant_versions;
 use crate::error::{Context, Result};
 use crate::host::folders;
 
@@ -75,7 +75,7 @@ impl Project {
                 manifest.document.get("deps")?.get(name)?.get(0)?.get("version")?.as_str()
             };
             if version_of("Reactant").is_some() {
-                refusal = versions::check(version_of).context(|| manifest.path.display());
+                refusal = reactant_versions::check(version_of).context(|| manifest.path.display());
                 if refusal.is_ok() {
                     break;
                 }

@@ -3,32 +3,23 @@
 //! Two components do the work. The *provider* is a library with MLIR's C API, in which hosts
 //! build their modules. The *worker* is a process that runs Enzyme's passes on a module's text.
 
-mod booleans;
-mod communication;
-pub mod dialects;
-pub mod in_place;
+pub mod enzyme;
 pub mod julia;
-pub mod lexer;
-mod linalg;
-pub mod location;
-pub mod manager;
 pub mod mlir;
+pub mod pass_manager;
 mod passes;
-pub mod patterns;
 pub mod pipeline;
 pub mod program;
-pub mod python;
+pub mod reactant_versions;
+pub mod rewrite;
 pub mod shardy;
-mod snippet;
-pub mod symbols;
-mod transforms;
-pub mod versions;
-mod worker;
 
 use std::path::PathBuf;
 
 use crate::error::Result;
-use crate::plugin::{self, COMPILER};
+use crate::plugin;
+use crate::plugin::COMPILER;
+use enzyme::python;
 pub use passes::NO_KERNELS;
 
 /// Installs the provider and the worker, from `wheels` if any are given, and returns their folder.

@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
-use super::booleans::{Spelling, respell};
-use super::mlir::*;
-use super::pipeline::{self, Pass};
-use super::worker::{self, Request};
-use super::{communication, dialects, linalg, patterns, shardy, symbols, transforms};
+use super::enzyme::booleans::{Spelling, respell};
+use super::enzyme::worker::{self, Request};
+use super::enzyme::{communication, patterns, transforms};
+use super::mlir::{dialects, symbols, *};
+use super::pipeline::Pass;
+use super::rewrite::linalg;
+use super::{pipeline, shardy};
 use crate::error::{Code, Result};
 
 /// Passes that only prepare a module for XLA, and whose work the plugin does itself when it

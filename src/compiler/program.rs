@@ -1,7 +1,7 @@
 //! Turns a host's module into a program that a plugin can read.
 
-use super::booleans::{Spelling, respell};
-use super::dialects::is_enzyme;
+use super::enzyme::booleans::{Spelling, respell};
+use super::mlir::dialects::is_enzyme;
 use super::mlir::*;
 use super::passes::NO_KERNELS;
 use crate::error::Result;

@@ -88,7 +88,7 @@ impl Mesh {
             context.symbol_reference(name).text(),
             dimensions.join(", ")
         );
-        super::dialects::attribute(context, &text)
+        super::mlir::dialects::attribute(context, &text)
     }
 }
 
@@ -122,7 +122,10 @@ pub fn add_rules(module: MlirOperation) -> Result<()> {
         });
         let rule =
             format!("#sdy.op_sharding_rule<({operands})->({results}) {{{}}}>", sizes.join(", "));
-        op.set_attribute("sdy.sharding_rule", super::dialects::attribute(op.context(), &rule)?);
+        op.set_attribute(
+            "sdy.sharding_rule",
+            super::mlir::dialects::attribute(op.context(), &rule)?,
+        );
     }
     Ok(())
 }

@@ -12,9 +12,9 @@ use tonic::transport::{Channel, Endpoint};
 use tonic::{Request, Status};
 use tonic_prost::ProstCodec;
 
-use super::network::{self, Task};
-use super::proto::{self, *};
-use super::{Service, name_nodes, new_incarnation};
+use super::network::Task;
+use super::proto::*;
+use super::{Service, name_nodes, network, new_incarnation, proto};
 use crate::error::{Context, Error, Result};
 
 /// The pause before a request that the network lost is sent again.

@@ -11,8 +11,8 @@ use tokio::time::sleep;
 use tonic::Status;
 
 use super::cluster::Cluster;
-use super::name_nodes;
-use super::proto::{self, Arrive, Cancel, Passed};
+use super::proto::{Arrive, Cancel, Passed};
+use super::{name_nodes, proto};
 use crate::error::{Error, Result};
 
 /// The latest round of each.

@@ -9,8 +9,9 @@ use tokio::sync::oneshot;
 use tokio::task::AbortHandle;
 
 use crate::error::{Context, Result};
+use crate::host::fork;
+use crate::host::os;
 use crate::host::wait::Signal;
-use crate::host::{self, fork};
 
 pub fn runtime() -> Result<&'static Handle> {
     static RUNTIME: OnceCell<Handle> = OnceCell::new();
@@ -20,7 +21,7 @@ pub fn runtime() -> Result<&'static Handle> {
         let handle = runtime.handle().clone();
         let thread = std::thread::Builder::new().name("reactant-network".into());
         let serve = move || {
-            host::survive_closed_sockets();
+            os::survive_closed_sockets();
             runtime.block_on(std::future::pending::<()>())
         };
         thread.spawn(serve).map(|_| handle)

@@ -20,10 +20,10 @@ use tower::service_fn;
 
 use super::barrier::Barriers;
 use super::cluster::{Cluster, ServiceOptions};
-use super::network::{self, Task};
-use super::new_incarnation;
-use super::proto::{self, *};
+use super::network::Task;
+use super::proto::*;
 use super::store::Store;
+use super::{network, new_incarnation, proto};
 use crate::error::{Context, Result};
 
 type Call = http::Request<Body>;
@@ -109,7 +109,7 @@ pub fn listen(address: &str) -> std::io::Result<TcpIncoming> {
             // Reactant.jl says `[::]` for every interface, on machines without IPv6 too.
             Ok(any)
                 if any.ip().is_unspecified()
-                    && error.raw_os_error() == Some(crate::host::NO_SUCH_ADDRESS_FAMILY) =>
+                    && error.raw_os_error() == Some(crate::host::os::NO_SUCH_ADDRESS_FAMILY) =>
             {
                 TcpListener::bind((Ipv4Addr::UNSPECIFIED, any.port()))
             }

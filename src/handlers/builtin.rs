@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::{Call, Handler, cuda, register};
 use crate::error::{Code, Context, Error, Result};
-use crate::host::{barrier, callback};
+use crate::host::{callback, exceptions};
 use crate::pjrt::ElementType;
 
 /// Every client has these, whether or not the host asks for them.
@@ -44,7 +44,8 @@ pub fn call_back(call: Call, backend: i32) -> Result<()> {
     let inputs: SmallVec<[_; 8]> = call.inputs().map(|array| array.data).collect();
     let outputs: SmallVec<[_; 8]> = call.outputs().map(|array| array.data).collect();
     // SAFETY: as above.
-    let run = || barrier::catch(|| unsafe { function(inputs.as_ptr(), outputs.as_ptr(), backend) });
+    let run =
+        || exceptions::catch(|| unsafe { function(inputs.as_ptr(), outputs.as_ptr(), backend) });
     if !callback::enter(run).context(name)? {
         bail!(Internal, "reactant_julia_callback: the callback at {address:#x} returned false");
     }

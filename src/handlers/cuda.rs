@@ -3,8 +3,8 @@
 use super::builtin::{call_back, condition, throw};
 use super::sys::XLA_FFI_Buffer;
 use super::{Array, Call};
+use crate::cuda::Stream;
 use crate::error::Result;
-use crate::host::cuda::Stream;
 use crate::pjrt::ElementType;
 
 /// A callback is not told of the stream, so it gets finished operands and may use any stream.

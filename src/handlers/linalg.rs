@@ -5,8 +5,9 @@ use smallvec::SmallVec;
 
 use super::{Array, Call, Handler, register};
 use crate::error::{Context, Result};
-use crate::host::float::with_subnormals;
-use crate::pjrt::ElementType::{self, C64, C128, F32, F64, S32};
+use crate::host::os::subnormals::with_subnormals;
+use crate::pjrt::ElementType;
+use crate::pjrt::ElementType::{C64, C128, F32, F64, S32};
 
 /// One routine, for one element type.
 #[derive(Clone, Copy)]

@@ -6,8 +6,8 @@ mod cuda;
 mod linalg;
 mod plain;
 mod registry;
+mod shared_failure;
 pub mod sys;
-mod team;
 
 pub use builtin::register_builtins;
 pub use call::{Array, Attribute, Call};
@@ -15,4 +15,4 @@ pub use plain::{ReactantCall, ReactantHandler};
 pub use registry::{
     Handler, attach, calls, explain, is_counted, is_from_host, missing, names, register,
 };
-pub use team::Team;
+pub use shared_failure::Team;

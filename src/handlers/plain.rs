@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_char, c_void};
 
 use super::{Array, Attribute, Call};
 use crate::error::Result;
-use crate::host::barrier;
+use crate::host::exceptions;
 
 /// An operand or a result of a custom call. It is dense, and row-major unless the call's
 /// `operand_layouts` or `result_layouts` say otherwise.
@@ -79,7 +79,7 @@ pub fn run(handler: ReactantHandler, user_data: usize, call: Call, on_cpu: bool)
     };
     let handler = handler.expect("NULL is refused at registration");
     // SAFETY: the host registered this function for this data.
-    if barrier::catch(|| unsafe { handler(&call, user_data as *mut c_void) })? {
+    if exceptions::catch(|| unsafe { handler(&call, user_data as *mut c_void) })? {
         return Ok(());
     }
     match CStr::from_bytes_until_nul(&error).unwrap_or_default().to_string_lossy() {

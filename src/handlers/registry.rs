@@ -14,7 +14,7 @@ use super::linalg::Lapack;
 use super::sys::*;
 use super::{Call, ReactantHandler, Team, plain};
 use crate::error::{Context, Error, Result, catch_panic};
-use crate::host::{barrier, callback};
+use crate::host::{callback, exceptions};
 use crate::pjrt::Api;
 use crate::pjrt::sys::{
     EXTENSION_FFI, EXTENSION_GPU_CUSTOM_CALL, PJRT_FFI_Register_Handler,
@@ -273,7 +273,7 @@ unsafe fn dispatch(frame: *mut XLA_FFI_CallFrame, index: usize) -> *mut c_void {
         match registration.handler() {
             Handler::Ffi(function) => {
                 // SAFETY: the host registered this function as an XLA FFI handler.
-                callback::enter(|| barrier::catch(|| unsafe { function(frame) })).context(doing)
+                callback::enter(|| exceptions::catch(|| unsafe { function(frame) })).context(doing)
             }
             _ if call.0.stage != STAGE_EXECUTE => Ok(null_mut()),
             Handler::Untyped(_) => unreachable!("it has no entry point"),

@@ -29,7 +29,7 @@ pub fn cache() -> Result<PathBuf> {
 
 /// The file that this code was loaded from: the library, or the command.
 pub fn own_file() -> Option<PathBuf> {
-    let file = super::file_containing(own_file as *const c_void)?;
+    let file = super::os::file_containing(own_file as *const c_void)?;
     // A program is known by the bare name that it was started by.
     if file.components().count() > 1 {
         std::fs::canonicalize(file).ok()
@@ -52,7 +52,7 @@ pub fn write_atomically(
     if let Ok(old) = path.metadata() {
         file.as_file().set_permissions(old.permissions())?;
     }
-    super::limits::writing(|| write(file.as_file_mut()))?;
+    super::os::limits::writing(|| write(file.as_file_mut()))?;
     file.as_file().sync_all()?;
     file.persist(path).map_err(std::io::Error::from)?;
     Ok(())

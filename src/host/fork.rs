@@ -15,7 +15,7 @@ pub fn watch() {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {
         // SAFETY: the handler only stores to an atomic.
-        unsafe { super::in_forked_children(mark_child) };
+        unsafe { super::os::in_forked_children(mark_child) };
     });
 }
 

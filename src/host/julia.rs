@@ -38,7 +38,7 @@ static JULIA: LazyLock<Option<Julia>> = LazyLock::new(find);
 unsafe fn symbol<T: Copy>(name: &CStr) -> Option<T> {
     // SAFETY: the caller vouches for `T`.
     unsafe {
-        let address = super::global_symbol(name);
+        let address = super::os::global_symbol(name);
         (!address.is_null()).then(|| std::mem::transmute_copy(&address))
     }
 }
@@ -84,7 +84,7 @@ pub fn defer_interrupts() -> Option<&'static Julia> {
 #[inline]
 pub fn deliver_interrupts(julia: &Julia) {
     if julia.is_interrupted() {
-        super::mask_forced_throw(false);
+        super::os::mask_forced_throw(false);
     }
     (julia.sigatomic_end)();
 }
@@ -160,11 +160,11 @@ pub fn main_thread() -> Option<&'static Julia> {
 /// Runs `work`, which takes long enough for a held-down Ctrl-C to force a throw, without one.
 pub fn shielded<R>(work: impl FnOnce() -> R) -> R {
     let Some(julia) = main_thread() else { return work() };
-    super::mask_forced_throw(true);
+    super::os::mask_forced_throw(true);
     let result = work();
     // Else the mask stays until our frames are gone.
     if !julia.is_interrupted() {
-        super::mask_forced_throw(false);
+        super::os::mask_forced_throw(false);
     }
     result
 }

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 
-use super::system;
+use super::os::system;
 
 /// About half a gigabyte. Later events are counted and dropped.
 pub const MAX_EVENTS: usize = 2_000_000;

@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::{exit, julia, limits};
+use super::os::limits;
+use super::{exit, julia};
 use crate::error::{Context, Result, catch_panic};
 
 /// How often offloaded work that waits looks whether it is abandoned.

@@ -5,7 +5,7 @@ use std::ffi::{c_char, c_void};
 
 use super::sys::*;
 use crate::error::{Code, Context, Error, Result};
-use crate::host::barrier;
+use crate::host::exceptions;
 
 /// The arguments of a function in a plugin's table.
 ///
@@ -194,7 +194,7 @@ unsafe fn invoke<A: Call>(function: Function, args: A) -> Result<(A, *mut c_void
     // SAFETY: `Call` promises the layout, and the caller the contents.
     let mut roomy = unsafe { Roomy::new(args) };
     // SAFETY: as above.
-    let error = barrier::catch(|| unsafe { function((&raw mut roomy).cast()) })
+    let error = exceptions::catch(|| unsafe { function((&raw mut roomy).cast()) })
         .context(|| format!("the plugin's {} failed", A::NAME))?;
     Ok((roomy.args, error))
 }

@@ -5,7 +5,7 @@ use std::ffi::{c_char, c_void};
 use super::sys::{PJRT_Extension_Base, Raw};
 use super::{Api, Roomy, slice, text};
 use crate::error::Result;
-use crate::host::barrier;
+use crate::host::exceptions;
 
 const EXTENSION_PROFILER: i32 = 1;
 
@@ -142,6 +142,6 @@ unsafe fn invoke<A: Copy>(function: Function, args: A) -> Result<(A, Raw)> {
     // SAFETY: all these arguments start with their size, and the rest is passed on to the caller.
     let mut roomy = unsafe { Roomy::new(args) };
     // SAFETY: as above.
-    let error = barrier::catch(|| unsafe { function((&raw mut roomy).cast()) })?;
+    let error = exceptions::catch(|| unsafe { function((&raw mut roomy).cast()) })?;
     Ok((roomy.args, error))
 }

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use crate::host;
+use crate::host::os;
 
 /// The flags themselves, so that a later edit of their file changes nothing. The name of a file
 /// that cannot be read stays, for XLA to report.
@@ -12,7 +12,7 @@ pub fn current_flags() -> OsString {
         return setting;
     }
     match std::fs::read(&setting) {
-        Ok(text) if are_flags(&text) && !text.contains(&0) => host::path_from(&text).into(),
+        Ok(text) if are_flags(&text) && !text.contains(&0) => os::path_from(&text).into(),
         // XLA stops reading a file at the first word that is no flag.
         Ok(text) if !are_flags(&text) => OsString::new(),
         _ => setting,

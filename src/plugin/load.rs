@@ -9,10 +9,12 @@ use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 
 use super::flags::{are_flags, current_flags};
-use super::trial::{self, Timeout};
-use super::{CPU_PLUGIN, open};
+use super::trial::Timeout;
+use super::{CPU_PLUGIN, open, trial};
 use crate::error::{Context, Result};
-use crate::host::{self, imports, log, signals, wait};
+use crate::host;
+use crate::host::os::{imports, signals};
+use crate::host::{log, wait};
 use crate::pjrt::sys::*;
 use crate::pjrt::{Api, Value};
 

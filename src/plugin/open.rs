@@ -4,8 +4,9 @@ use std::io::Read;
 use std::path::Path;
 
 use crate::error::{Context, Error, Result};
-use crate::host::library::Library;
-use crate::host::{barrier, imports};
+use crate::host::exceptions;
+use crate::host::os::imports;
+use crate::host::os::library::Library;
 use crate::pjrt::Api;
 use crate::pjrt::sys::*;
 
@@ -56,7 +57,7 @@ pub fn table(library: Library, log_severity: usize) -> Result<Api> {
     // SAFETY: PJRT fixes this function's signature, and that of its result.
     let api = unsafe {
         let get_api: GetPjrtApi = std::mem::transmute(symbol);
-        Api::new(barrier::catch(|| get_api()).context(|| "GetPjrtApi failed")?)?
+        Api::new(exceptions::catch(|| get_api()).context(|| "GetPjrtApi failed")?)?
     };
     // XLA takes its log level from this variable alone, and without it prints everything.
     if std::env::var_os("TF_CPP_MIN_LOG_LEVEL").is_none()

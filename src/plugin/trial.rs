@@ -11,10 +11,12 @@ use prost::Message;
 
 use super::open;
 use crate::error::{Code, Error, Result};
-use crate::host::process::{Channel, Child, Heard};
-use crate::host::{self, barrier};
+use crate::host;
+use crate::host::exceptions;
+use crate::host::os;
 use crate::pjrt::Value;
 use crate::pjrt::sys::*;
+use crate::worker::{Channel, Child, Heard};
 
 const DEFAULT_TIMEOUT: f64 = 120.0;
 const FORKS: usize = 6;
@@ -185,9 +187,9 @@ impl Trial {
     /// An orderly failure may come from being in a child. It is harmless, so the host repeats it.
     fn steps(&self, enter: impl Fn(&str)) -> Result<()> {
         let unless_orderly =
-            |error: Error| if barrier::caught(&error) { Err(error) } else { Ok(()) };
+            |error: Error| if exceptions::caught(&error) { Err(error) } else { Ok(()) };
         enter("its constructors");
-        let path = &host::path_from(&self.path);
+        let path = &os::path_from(&self.path);
         let library = match open::library(path) {
             Ok(library) => library,
             Err(error) => return unless_orderly(error),

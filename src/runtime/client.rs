@@ -7,24 +7,25 @@ use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 
 use super::device::Description;
-use super::fields::Fields;
-use super::{Device, Executable, in_flight, joint, threads};
-use crate::distributed::{self, Node};
+use super::execute::{in_flight, several_devices};
+use super::{Device, Executable, threads};
+use crate::distributed::Node;
 use crate::error::{Context, Result};
-use crate::host::thread_variable::ThreadVariable;
+use crate::host::os::thread_variable::ThreadVariable;
 use crate::pjrt::sys::*;
 use crate::pjrt::{Api, Value, slice, text};
 use crate::plugin::{CPU_PLUGIN, Plugin, current_flags};
-use crate::{handlers, host};
+use crate::proto::open_message::Fields;
+use crate::{distributed, handlers, host};
 
 /// Each has a thread of its own.
 const MAX_CPU_DEVICES: i64 = 2048;
 
 pub struct Client {
     pub plugin: &'static Plugin,
-    pub(super) raw: Raw,
+    pub(crate) raw: Raw,
     /// What it was made with.
-    pub(super) options: Vec<(String, Value)>,
+    pub(crate) options: Vec<(String, Value)>,
     pub platform: String,
     pub platform_version: String,
     pub process_index: i32,
@@ -33,14 +34,14 @@ pub struct Client {
     /// Whether buffers are in the host's memory.
     pub is_cpu: bool,
     /// Whether an execution returns before it is done.
-    pub(super) asynchronous: bool,
-    pub(super) descriptions: Vec<Description>,
+    pub(crate) asynchronous: bool,
+    pub(crate) descriptions: Vec<Description>,
     /// The plugin's own `DebugOptions`.
-    pub(super) debug_defaults: OnceCell<Fields>,
-    pub(super) gate: Mutex<Weak<Executable>>,
-    pub(super) inline_switch: OnceLock<Option<ThreadVariable>>,
+    pub(crate) debug_defaults: OnceCell<Fields>,
+    pub(crate) gate: Mutex<Weak<Executable>>,
+    pub(crate) inline_switch: OnceLock<Option<ThreadVariable>>,
     /// Held while a program is launched on several CPU devices.
-    pub(super) joint_launch: Mutex<()>,
+    pub(crate) joint_launch: Mutex<()>,
     /// The host's handles to it and its devices, which are theirs for life.
     pub handles: OnceLock<Box<dyn Any + Send + Sync>>,
 }
@@ -106,9 +107,10 @@ impl Client {
         let doing = || format!("cannot make a client of {plugin}");
         // SAFETY: the options outlive the call.
         let create = || unsafe { plugin.api.call(args) };
-        let create = || plugin.reading_flags(|| joint::no_time_limit(plugin, cpu_devices), create);
+        let create =
+            || plugin.reading_flags(|| several_devices::no_time_limit(plugin, cpu_devices), create);
         threads::require_for_client(cpu_devices).context(doing)?;
-        let raw = host::blocking(|| host::signals::preserved(create)).context(doing)?.client;
+        let raw = host::blocking(|| host::os::signals::preserved(create)).context(doing)?.client;
         let mut client = Self {
             plugin,
             raw,
@@ -130,7 +132,7 @@ impl Client {
         handlers::attach(plugin.api, &client.platform);
         if client.is_cpu
             && plugin.path.is_some()
-            && let Err(reason) = host::pool::attach(plugin.api.table() as usize)
+            && let Err(reason) = host::memory_pool::attach(plugin.api.table() as usize)
         {
             tracing::info!("{plugin} runs without the memory pool: {reason}");
         }

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::Client;
 use crate::error::{Context, Result};
-use crate::host::pool;
+use crate::host::memory_pool;
 use crate::pjrt::sys::*;
 use crate::pjrt::{Api, text};
 
@@ -18,20 +18,20 @@ pub struct Device {
 }
 
 pub struct Description {
-    pub(super) raw: Raw,
+    pub(crate) raw: Raw,
     /// Unique among all processes.
     pub id: i32,
     /// Unique in its process: the hardware's own number, or -1.
     pub local_id: i32,
     pub kind: String,
     pub is_addressable: bool,
-    pub(super) usage: Usage,
+    pub(crate) usage: Usage,
 }
 
 /// What this device's buffers hold.
 #[derive(Default)]
 #[repr(align(64))]
-pub(super) struct Usage {
+pub(crate) struct Usage {
     allocations: AtomicUsize,
     bytes: AtomicUsize,
     peak: AtomicUsize,
@@ -57,7 +57,7 @@ pub struct MemoryStats {
 impl Description {
     /// # Safety
     /// `device` is a live device of this plugin.
-    pub(super) unsafe fn new(api: Api, device: Raw) -> Result<Self> {
+    pub(crate) unsafe fn new(api: Api, device: Raw) -> Result<Self> {
         // SAFETY: passed on to the caller. The device owns its description.
         unsafe {
             let device_description = api
@@ -117,7 +117,7 @@ impl Device {
         // SAFETY: the client keeps its devices alive.
         let stats = match unsafe { self.client.api().call(args) } {
             Err(_) if self.client.is_cpu => {
-                let (usage, pool) = (&self.usage, pool::stats());
+                let (usage, pool) = (&self.usage, memory_pool::stats());
                 PJRT_Device_MemoryStats {
                     num_allocs: usage.allocations.load(Relaxed) as i64,
                     bytes_in_use: usage.bytes.load(Relaxed) as i64,

@@ -4,36 +4,36 @@ use std::sync::Arc;
 
 use once_cell::sync::OnceCell;
 
-use super::gate::{self, Gate};
-use super::ifrt::Plan;
-use super::loaded::Loaded;
-use super::support::Target;
+use super::compile::loaded::Loaded;
+use super::compile::unsupported::Target;
+use super::execute::long_loops::{self, Gate};
 use super::{Client, Device, Options, Signature, Source};
 use crate::error::{Code, Context, Result};
-use crate::host::thread_variable::ThreadVariable;
+use crate::host::os::thread_variable::ThreadVariable;
+use crate::ifrt::Plan;
 
 /// XLA recurses over nested loops. A host's thread may have a small stack, so it takes only so many.
 const SHALLOW: usize = 8;
 
 pub struct Executable {
-    pub(super) loaded: Loaded,
+    pub(crate) loaded: Loaded,
     /// The devices of this process that it runs on. A portable executable has none.
     pub devices: Vec<Device>,
     pub num_replicas: usize,
     pub num_partitions: usize,
     pub num_results: usize,
     /// Unknown if the plugin does not show its optimized programs.
-    pub(super) signature: Option<Signature>,
-    pub(super) gate: Option<Gate>,
-    pub(super) inline_switch: Option<ThreadVariable>,
+    pub(crate) signature: Option<Signature>,
+    pub(crate) gate: Option<Gate>,
+    pub(crate) inline_switch: Option<ThreadVariable>,
     /// Made when it first runs on whole arrays.
-    pub(super) plan: OnceCell<Plan>,
+    pub(crate) plan: OnceCell<Plan>,
     pub source: Arc<Source>,
     pub options: Options,
 }
 
 impl Executable {
-    pub(super) fn new(mut loaded: Loaded, source: Arc<Source>, options: Options) -> Result<Self> {
+    pub(crate) fn new(mut loaded: Loaded, source: Arc<Source>, options: Options) -> Result<Self> {
         let (num_replicas, num_partitions, num_results) = loaded.counts()?;
         let target = Target {
             is_cpu: loaded.client.is_cpu,
@@ -61,7 +61,7 @@ impl Executable {
             && devices.len() <= 1
             && signature.as_ref().is_some_and(|signature| {
                 loaded.is_deep
-                    || signature.loop_rounds.is_none_or(|rounds| rounds > gate::FEW_ROUNDS)
+                    || signature.loop_rounds.is_none_or(|rounds| rounds > long_loops::FEW_ROUNDS)
             });
         // A plugin that takes no handlers can have no gate, and still runs the program.
         let gate = needs_gate.then(|| Gate::new(&loaded.client).ok()).flatten();

@@ -6,12 +6,14 @@ use std::time::{Duration, Instant};
 
 use once_cell::sync::OnceCell;
 
-use super::{Client, in_flight};
+use super::Client;
+use super::execute::in_flight;
 use crate::distributed::Agent;
 use crate::error::Result;
 use crate::handlers::Team;
+use crate::host;
+use crate::host::callback;
 use crate::host::wait::Signal;
-use crate::host::{self, callback};
 use crate::pjrt::Api;
 use crate::pjrt::sys::*;
 
@@ -25,7 +27,7 @@ pub struct Future {
     outcome: OnceLock<Result<()>>,
     signal: OnceCell<Arc<Signal>>,
     /// The job whose failure ends a wait, since a collective waits for a dead peer for good.
-    pub(super) job: OnceLock<Weak<Agent>>,
+    pub(crate) job: OnceLock<Weak<Agent>>,
 }
 
 // SAFETY: PJRT's objects may be used from any thread.
@@ -36,13 +38,13 @@ unsafe impl Sync for Future {}
 impl Future {
     /// Takes over a `PJRT_Event`. NULL stands for work that is done.
     #[inline]
-    pub(super) fn new(api: Api, event: Raw) -> Self {
+    pub(crate) fn new(api: Api, event: Raw) -> Self {
         Self { api, event, outcome: OnceLock::new(), signal: OnceCell::new(), job: OnceLock::new() }
     }
 
     /// As [`Self::new`]. All work that has already succeeded shares one future on each thread.
     #[inline]
-    pub(super) fn shared(api: Api, event: Raw) -> Arc<Self> {
+    pub(crate) fn shared(api: Api, event: Raw) -> Arc<Self> {
         thread_local! {
             static DONE: std::cell::OnceCell<Arc<Future>> = const { std::cell::OnceCell::new() };
         }
@@ -86,7 +88,7 @@ impl Future {
 
     /// Whether [`Self::all`] made it. Its parts then set its outcome.
     #[inline]
-    pub(super) fn is_joint(&self) -> bool {
+    pub(crate) fn is_joint(&self) -> bool {
         self.event.is_null() && self.signal.get().is_some()
     }
 
@@ -119,7 +121,7 @@ impl Future {
     }
 
     /// Waits for the work to end, well or badly.
-    pub(super) fn wait_for_end(&self, deadline: Option<Instant>) -> Result<bool> {
+    pub(crate) fn wait_for_end(&self, deadline: Option<Instant>) -> Result<bool> {
         callback::refuse("wait for a running program")?;
         let _span = crate::span!("wait");
         let ended = self.spin() || self.sleep(deadline)?;
@@ -128,7 +130,7 @@ impl Future {
     }
 
     /// Waits whatever happens, as one must while the plugin has a pointer to the host's memory.
-    pub(super) fn finish(self) -> Result<()> {
+    pub(crate) fn finish(self) -> Result<()> {
         host::blocking(|| self.settle().clone())
     }
 
@@ -174,7 +176,7 @@ impl Future {
     }
 
     /// Has the plugin call `listener`, on any thread, when the event ends. A joint future has none.
-    pub(super) fn on_end<F: FnOnce(Result<()>) + Send + 'static>(&self, listener: F) -> Result<()> {
+    pub(crate) fn on_end<F: FnOnce(Result<()>) + Send + 'static>(&self, listener: F) -> Result<()> {
         unsafe extern "C" fn on_ready<F: FnOnce(Result<()>)>(error: Raw, listener: Raw) {
             // SAFETY: PJRT calls this once, with the box from below and an error that is ours.
             unsafe {
@@ -193,7 +195,7 @@ impl Future {
     }
 
     /// Ends when all `parts` have, or when one fails. It keeps none of their events.
-    pub(super) fn all(parts: &[Arc<Self>], team: Option<Arc<Team>>) -> Result<Arc<Self>> {
+    pub(crate) fn all(parts: &[Arc<Self>], team: Option<Arc<Team>>) -> Result<Arc<Self>> {
         if team.is_none() && (parts[0].is_joint() || parts.iter().all(|part| part.has_succeeded()))
         {
             return Ok(parts[0].clone());

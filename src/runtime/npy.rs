@@ -9,7 +9,8 @@ use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
 use super::{Buffer, Device, Shape};
 use crate::error::{Context, Result};
 use crate::host::folders::write_atomically;
-use crate::pjrt::ElementType::{self, *};
+use crate::pjrt::ElementType;
+use crate::pjrt::ElementType::*;
 
 const MAGIC: &[u8] = b"\x93NUMPY";
 const RECORDS: &str = "it holds records; save each field as an array of its own";

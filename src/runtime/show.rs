@@ -4,7 +4,8 @@ use half::{bf16, f16};
 
 use super::Buffer;
 use crate::error::Result;
-use crate::pjrt::ElementType::{self, *};
+use crate::pjrt::ElementType;
+use crate::pjrt::ElementType::*;
 
 /// A larger array shows only the ends of each dimension.
 const SHOWN_WHOLE: usize = 1000;

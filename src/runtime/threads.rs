@@ -1,7 +1,8 @@
 //! The threads that XLA starts. It aborts if one cannot start, so we look for room first.
 
 use crate::error::Result;
-use crate::host::{self, limits};
+use crate::host;
+use crate::host::os::limits;
 
 /// The variables that take the place of XLA's count of cores. The first that is set wins.
 pub const SETTINGS: [&str; 2] = ["PJRT_NPROC", "NPROC"];

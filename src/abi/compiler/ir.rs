@@ -5,9 +5,8 @@ use std::path::Path;
 
 use crate::abi::boundary::{guard, guard_start_up};
 use crate::abi::convert::{self, count, slice, slice_mut, text};
-use crate::compiler::mlir::*;
-use crate::compiler::symbols::{self, Slot};
-use crate::compiler::{dialects, lexer};
+use crate::compiler::mlir::symbols::{self, Slot};
+use crate::compiler::mlir::{dialects, lexer, *};
 use crate::error::{Context, Result};
 
 /// Adds StableHLO, Shardy and the other dialects that programs use to a registry.
@@ -200,6 +199,6 @@ pub unsafe extern "C-unwind" fn dump_string(string: *const c_char, path: *const 
 }
 
 fn write(path: &Path, text: &str) -> Result<()> {
-    crate::host::limits::writing(|| std::fs::write(path, text))
+    crate::host::os::limits::writing(|| std::fs::write(path, text))
         .context(|| format!("cannot write {}", path.display()))
 }

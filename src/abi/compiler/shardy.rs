@@ -6,10 +6,10 @@ use crate::abi::boundary::guard;
 use crate::abi::convert::{count, slice};
 use crate::abi::handle::Handle as _;
 use crate::abi::sharding_hlo::HloSharding;
-use crate::compiler::manager;
 use crate::compiler::mlir::*;
+use crate::compiler::pass_manager;
 use crate::compiler::shardy::{Mesh, Propagation};
-use crate::runtime::sharding::Sharding;
+use crate::sharding::Sharding;
 
 /// XLA's form of a `#sdy.sharding` on a `#sdy.mesh`. Free it with `free_hlo_sharding`.
 #[unsafe(no_mangle)]
@@ -89,6 +89,6 @@ pub unsafe extern "C-unwind" fn addSdyPropagationPipeline(
             conservative: conservative_propagation != 0,
             debug_origins: debug_sharding_origins != 0,
         };
-        manager::add(manager, propagation.passes())
+        pass_manager::add(manager, propagation.passes())
     })
 }

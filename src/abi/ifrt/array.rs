@@ -16,8 +16,8 @@ use crate::abi::device::PjRtDevice;
 use crate::abi::future::FutureType;
 use crate::abi::handle::{Handle, handle};
 use crate::error::{Context, Result};
+use crate::ifrt::{Array, Placement};
 use crate::runtime::Future;
-use crate::runtime::ifrt::{Array, Placement};
 
 /// An array that spans devices, and never changes. Free each with `ifrt_free_array`.
 ///

@@ -12,7 +12,7 @@ use crate::abi::convert::{malloc_copy, output, text};
 use crate::abi::device::PjRtDevice;
 use crate::abi::handle::{Handle, handle};
 use crate::error::Result;
-use crate::runtime::ifrt::Memory;
+use crate::ifrt::Memory;
 
 /// A place for a device's arrays. It is never freed.
 pub struct IfrtMemory;

@@ -11,8 +11,8 @@ use super::array::HeldIfrtArray;
 use crate::abi::handle::Handle;
 use crate::error::Result;
 use crate::host::julia;
+use crate::ifrt::{Array, Placement};
 use crate::runtime::Shape;
-use crate::runtime::ifrt::{Array, Placement};
 
 struct Upload {
     thread: ThreadId,

@@ -10,7 +10,7 @@ use crate::abi::device::PjRtDevice;
 use crate::abi::handle::{Handle, handle};
 use crate::abi::sharding_hlo::HloSharding;
 use crate::error::Result;
-use crate::runtime::ifrt::Placement;
+use crate::ifrt::Placement;
 
 /// An `HloSharding`, the devices that its numbers stand for, and a kind of memory.
 pub struct HeldIfrtSharding;

@@ -1,7 +1,7 @@
 //! Attributes that the provider cannot make. Enumerations have the numbers of Enzyme's C API.
 
 use crate::abi::boundary::guard;
-use crate::compiler::dialects::{self, Adaptation};
+use crate::compiler::mlir::dialects::{self, Adaptation};
 use crate::compiler::mlir::*;
 
 #[unsafe(no_mangle)]

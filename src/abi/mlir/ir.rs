@@ -2,14 +2,14 @@
 
 use super::provider;
 use crate::abi::boundary::{guard, guard_free};
-use crate::compiler::mlir::*;
-use crate::compiler::{dialects, manager, symbols};
+use crate::compiler::mlir::{dialects, symbols, *};
+use crate::compiler::pass_manager;
 
 /// Also destroys the context's pass managers.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn mlirContextDestroy(context: MlirContext) {
     let Some(provider) = provider() else { return };
-    guard_free(|| manager::destroy_all(context));
+    guard_free(|| pass_manager::destroy_all(context));
 
     unsafe { (provider.mlirContextDestroy)(context) }
 }

@@ -1,7 +1,7 @@
 //! The parts of a location.
 
 use crate::abi::boundary::guard;
-use crate::compiler::location::{self, Location};
+use crate::compiler::mlir::location::{self, Location};
 use crate::compiler::mlir::*;
 
 /// The body of a test for one kind of location.

@@ -14,7 +14,8 @@ mod pass;
 use std::ffi::{c_char, c_void};
 
 use super::boundary::guard;
-use crate::compiler::mlir::{self, list::mlir_c_api, *};
+use crate::compiler::mlir::list::mlir_c_api;
+use crate::compiler::mlir::{self, *};
 
 /// The provider. If it cannot be loaded, that is reported like any other error.
 #[inline]

@@ -4,9 +4,9 @@ use std::ffi::{c_char, c_void};
 
 use crate::abi::boundary::{guard, guard_free};
 use crate::abi::convert::{malloc_copy, output, slice, text};
+use crate::compiler::enzyme::patterns::{self, EnzymeXLATransformPassesOptions};
 use crate::compiler::mlir::*;
-use crate::compiler::patterns::{self, EnzymeXLATransformPassesOptions};
-use crate::compiler::{manager, pipeline};
+use crate::compiler::{pass_manager, pipeline};
 use crate::error::Result;
 
 /// Hands text to a host's callback.
@@ -27,7 +27,7 @@ unsafe fn parsed(
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn mlirPassManagerCreate(context: MlirContext) -> MlirPassManager {
-    guard(|| Ok(manager::create(context.checked()?, "any").into()))
+    guard(|| Ok(pass_manager::create(context.checked()?, "any").into()))
 }
 
 #[unsafe(no_mangle)]
@@ -35,12 +35,12 @@ pub unsafe extern "C-unwind" fn mlirPassManagerCreateOnOperation(
     context: MlirContext,
     anchor: MlirStringRef,
 ) -> MlirPassManager {
-    guard(|| Ok(manager::create(context.checked()?, &anchor.text()).into()))
+    guard(|| Ok(pass_manager::create(context.checked()?, &anchor.text()).into()))
 }
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn mlirPassManagerDestroy(manager: MlirPassManager) {
-    guard_free(|| manager::destroy(manager.into()));
+    guard_free(|| pass_manager::destroy(manager.into()));
 }
 
 #[unsafe(no_mangle)]
@@ -55,7 +55,7 @@ pub unsafe extern "C-unwind" fn mlirPassManagerGetNestedUnder(
     manager: MlirPassManager,
     operation: MlirStringRef,
 ) -> MlirOpPassManager {
-    guard(|| manager::nest(manager.into(), &operation.text()))
+    guard(|| pass_manager::nest(manager.into(), &operation.text()))
 }
 
 #[unsafe(no_mangle)]
@@ -63,7 +63,7 @@ pub unsafe extern "C-unwind" fn mlirOpPassManagerGetNestedUnder(
     manager: MlirOpPassManager,
     operation: MlirStringRef,
 ) -> MlirOpPassManager {
-    guard(|| manager::nest(manager, &operation.text()))
+    guard(|| pass_manager::nest(manager, &operation.text()))
 }
 
 #[unsafe(no_mangle)]
@@ -71,7 +71,7 @@ pub unsafe extern "C-unwind" fn mlirPassManagerAddOwnedPass(
     manager: MlirPassManager,
     pass: MlirPass,
 ) {
-    guard(|| manager::add_owned(manager.into(), pass.checked()?));
+    guard(|| pass_manager::add_owned(manager.into(), pass.checked()?));
 }
 
 #[unsafe(no_mangle)]
@@ -79,7 +79,7 @@ pub unsafe extern "C-unwind" fn mlirOpPassManagerAddOwnedPass(
     manager: MlirOpPassManager,
     pass: MlirPass,
 ) {
-    guard(|| manager::add_owned(manager, pass.checked()?));
+    guard(|| pass_manager::add_owned(manager, pass.checked()?));
 }
 
 #[unsafe(no_mangle)]
@@ -90,7 +90,8 @@ pub unsafe extern "C-unwind" fn mlirOpPassManagerAddPipeline(
     data: *mut c_void,
 ) -> MlirLogicalResult {
     guard(|| {
-        let added = pipeline::parse(&text.text()).and_then(|passes| manager::add(manager, passes));
+        let added =
+            pipeline::parse(&text.text()).and_then(|passes| pass_manager::add(manager, passes));
 
         unsafe { parsed(added, callback, data) }
     })
@@ -103,7 +104,7 @@ pub unsafe extern "C-unwind" fn mlirParsePassPipeline(
     callback: MlirStringCallback,
     data: *mut c_void,
 ) -> MlirLogicalResult {
-    guard(|| unsafe { parsed(manager::replace(manager, &text.text()), callback, data) })
+    guard(|| unsafe { parsed(pass_manager::replace(manager, &text.text()), callback, data) })
 }
 
 #[unsafe(no_mangle)]
@@ -112,7 +113,7 @@ pub unsafe extern "C-unwind" fn mlirPrintPassPipeline(
     callback: MlirStringCallback,
     data: *mut c_void,
 ) {
-    guard(|| manager::text(manager).map(|text| unsafe { write(&text, callback, data) }));
+    guard(|| pass_manager::text(manager).map(|text| unsafe { write(&text, callback, data) }));
 }
 
 /// The verifier is always on: the worker cannot turn it off.
@@ -131,7 +132,7 @@ pub unsafe extern "C-unwind" fn mlirPassManagerEnableIRPrinting(
     before_all: bool,
     after_all: bool,
 ) {
-    guard(|| manager::print_modules(manager.into(), before_all, after_all));
+    guard(|| pass_manager::print_modules(manager.into(), before_all, after_all));
 }
 
 #[unsafe(no_mangle)]
@@ -139,7 +140,7 @@ pub unsafe extern "C-unwind" fn mlirPassManagerRunOnOp(
     manager: MlirPassManager,
     operation: MlirOperation,
 ) -> MlirLogicalResult {
-    guard(|| Ok(manager::run(manager.into(), operation.checked()?).into()))
+    guard(|| Ok(pass_manager::run(manager.into(), operation.checked()?).into()))
 }
 
 /// Free both lists with `enzymexlaFreeTransformPassesList`.

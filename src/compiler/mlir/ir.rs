@@ -7,7 +7,8 @@ use std::ffi::{CString, c_void};
 use std::iter::successors;
 use std::ops::Deref;
 
-use super::{api, types::*};
+use super::api;
+use super::types::*;
 use crate::error::Result;
 
 /// How a method's argument is passed to C.

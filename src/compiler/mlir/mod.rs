@@ -1,7 +1,11 @@
 //! The provider: the library that implements MLIR's, StableHLO's and Shardy's C APIs.
 
+pub mod dialects;
 mod ir;
+pub mod lexer;
 pub mod list;
+pub mod location;
+pub mod symbols;
 mod types;
 
 use std::ffi::{c_char, c_void};

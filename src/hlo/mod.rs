@@ -1,0 +1,144 @@
+//! Programs in XLA's own form. The structure comes from XLA's protos, and all text from XLA.
+
+mod analysis;
+mod dump;
+mod graph;
+mod listing;
+mod toolkit;
+
+use std::sync::Arc;
+
+use once_cell::sync::OnceCell;
+
+use crate::compiler::mlir::MlirModule;
+use crate::compiler::program;
+use crate::error::{Context, Result};
+use crate::host;
+use crate::runtime::{Client, Executable, Source};
+pub use analysis::{Cost, MemoryUsage};
+use dump::Stage;
+pub use graph::{Computation, FUSION_KINDS, Graph, Instruction, opcode_name};
+use listing::Listing;
+
+/// XLA's sets of print options, as Reactant.jl numbers them.
+#[derive(Clone, Copy, Debug, PartialEq, prost::Enumeration)]
+#[repr(i32)]
+pub enum Style {
+    Full = 0,
+    Short = 1,
+    Canonical = 2,
+    Fingerprint = 3,
+    ModuleFingerprint = 4,
+}
+
+enum Origin {
+    Optimized(Arc<Executable>),
+    /// Each of these has its `HloModuleProto`.
+    Converted(Arc<Source>, Vec<u8>),
+    Parsed(Vec<u8>),
+}
+
+/// Everything is read when it is first needed: Reactant.jl asks for a module after every compile.
+pub struct Module {
+    origin: Origin,
+    graph: OnceCell<Graph>,
+    listings: [OnceCell<Listing>; 5],
+}
+
+impl Module {
+    fn new(origin: Origin) -> Arc<Self> {
+        Arc::new(Self { origin, graph: OnceCell::new(), listings: Default::default() })
+    }
+
+    pub fn of(executable: Arc<Executable>) -> Arc<Self> {
+        Self::new(Origin::Optimized(executable))
+    }
+
+    /// A host's StableHLO as it enters XLA's optimizations.
+    pub fn convert(module: MlirModule) -> Result<Arc<Self>> {
+        let source = Arc::new(Source::new(program::export(module)?.text.as_bytes())?);
+        off_thread(move || {
+            let dump = dump::unoptimized(&Client::cpu(true)?, &source, Style::Full)?;
+            let module = Self::new(Origin::Converted(source, dump.proto(Stage::Before)?));
+            let _ =
+                module.listings[Style::Full as usize].set(Listing::new(dump.text(Stage::Before)?));
+            Ok(module)
+        })
+        .context(|| "cannot convert the module to HLO")
+    }
+
+    pub fn parse(text: String) -> Result<Arc<Self>> {
+        let proto = off_thread(move || toolkit::parse(&text)).context(|| "cannot parse the HLO")?;
+        Ok(Self::new(Origin::Parsed(proto)))
+    }
+
+    /// Its `HloModuleProto`.
+    fn proto(&self) -> Result<Vec<u8>> {
+        match &self.origin {
+            Origin::Optimized(executable) => graph::module_in(&executable.optimized_program()?),
+            Origin::Converted(_, proto) | Origin::Parsed(proto) => Ok(proto.clone()),
+        }
+    }
+
+    pub fn graph(&self) -> Result<&Graph> {
+        kept(&self.graph, || host::blocking(|| Graph::decode(&self.proto()?)))
+    }
+
+    pub fn text(self: &Arc<Self>, style: Style) -> Result<&str> {
+        Ok(self.listing(style)?.whole())
+    }
+
+    /// The text of a computation, or of one of its instructions.
+    pub fn text_of(
+        self: &Arc<Self>,
+        computation: &Computation,
+        instruction: Option<&Instruction>,
+        style: Style,
+    ) -> Result<&str> {
+        if !matches!(style, Style::Full | Style::Short) {
+            bail!(
+                Unimplemented,
+                "XLA gives canonical and fingerprint text only for a whole module; print that"
+            );
+        }
+        let name = instruction.map(|instruction| &*instruction.name);
+        self.listing(style)?.find(&computation.name, name).ok_or_else(|| {
+            error!(NotFound, "XLA's text does not show {}", name.unwrap_or(&computation.name))
+        })
+    }
+
+    fn listing(self: &Arc<Self>, style: Style) -> Result<&Listing> {
+        let this = self.clone();
+        let print = move || match (&this.origin, style) {
+            (Origin::Optimized(executable), Style::Full | Style::Short) => {
+                dump::optimized(executable, style)
+            }
+            (Origin::Converted(source, _), Style::Short) => {
+                dump::unoptimized(&Client::cpu(true)?, source, style)?.text(Stage::Before)
+            }
+            _ => toolkit::print(&this.proto()?, style),
+        };
+        kept(&self.listings[style as usize], || off_thread(print).map(Listing::new))
+            .context(|| "cannot print the HLO")
+    }
+
+    /// By its own plugin if it was compiled, and else by XLA's rules for the CPU.
+    pub fn cost(self: &Arc<Self>) -> Result<Cost> {
+        let this = self.clone();
+        off_thread(move || match &this.origin {
+            Origin::Optimized(executable) => executable.cost(),
+            _ => toolkit::cost(&this.proto()?),
+        })
+        .context(|| "cannot analyse the program's cost")
+    }
+}
+
+/// Not `get_or_try_init`: Julia could not collect garbage while a thread waited there.
+fn kept<T>(cell: &OnceCell<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
+    cell.get().map_or_else(|| make().map(|value| cell.get_or_init(|| value)), Ok)
+}
+
+fn off_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    host::callback::refuse("inspect a program")?;
+    host::offload(work)
+}

@@ -1,0 +1,49 @@
+//! What only jaxlib's build of XLA offers. Each request runs `toolkit.py` in a process of its own.
+
+use std::io::{Seek, Write};
+use std::process::Command;
+
+use super::{Cost, Style};
+use crate::compiler::enzyme::python;
+use crate::error::{Context, Result};
+use crate::pjrt::Value;
+use crate::plugin::HLO_TOOLKIT;
+
+/// Returns an `HloModuleProto`.
+pub fn parse(text: &str) -> Result<Vec<u8>> {
+    ask("parse", text.as_bytes())
+}
+
+pub fn print(proto: &[u8], style: Style) -> Result<String> {
+    Ok(String::from_utf8_lossy(&ask(&format!("{style:?}"), proto)?).into_owned())
+}
+
+pub fn cost(proto: &[u8]) -> Result<Cost> {
+    let property = |line: &str| {
+        let (key, value) = line.rsplit_once('=')?;
+        Some((key.to_owned(), Value::Float(value.parse().ok()?)))
+    };
+    let lines = ask("cost", proto)?;
+    Ok(Cost::new(&Vec::from_iter(String::from_utf8_lossy(&lines).lines().filter_map(property))))
+}
+
+fn ask(action: &str, given: &[u8]) -> Result<Vec<u8>> {
+    let folder = HLO_TOOLKIT.dir()?;
+    if !folder.exists() {
+        bail!(NotFound, "this needs XLA's parser and printer. Run `reactant-extra install hlo`");
+    }
+    let mut input = tempfile::tempfile()?;
+    input.write_all(given)?;
+    input.rewind()?;
+    let mut command = Command::new(python::find()?);
+    command.args(["-I", "-S", "-c", include_str!("toolkit.py")]).arg(folder).arg(action);
+    // jaxlib's XLA aborts on a flag that only the plugin's knows.
+    let output =
+        command.env_remove("XLA_FLAGS").stdin(input).output().context(|| "cannot run Python")?;
+    let printed = String::from_utf8_lossy(&output.stderr);
+    match output.status.code() {
+        Some(0) => Ok(output.stdout),
+        Some(_) => bail!(InvalidArgument, "{}", printed.trim()),
+        None => bail!(Internal, "XLA crashed ({})\n{}", output.status, printed.trim()),
+    }
+}

@@ -1,0 +1,3 @@
+//! XLA's protocol buffers, each declared once.
+
+pub mod open_message;

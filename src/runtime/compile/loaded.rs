@@ -1,0 +1,184 @@
+//! A plugin's loaded executable, and the calls that make and describe one.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use crate::error::Result;
+use crate::pjrt::sys::*;
+use crate::pjrt::{Roomy, slice, text};
+use crate::runtime::{Client, Device, Source};
+
+pub struct Loaded {
+    pub client: Arc<Client>,
+    /// The `PJRT_LoadedExecutable`.
+    pub raw: Raw,
+    /// Its `PJRT_Executable`.
+    pub executable: Raw,
+    /// What it was deserialized from. The CPU plugin would serialize it again without its code.
+    serialized: Option<Vec<u8>>,
+    /// Whether running or destroying it needs a large stack.
+    pub is_deep: bool,
+}
+
+// SAFETY: PJRT's objects may be used from any thread.
+unsafe impl Send for Loaded {}
+// SAFETY: as above.
+unsafe impl Sync for Loaded {}
+
+impl Loaded {
+    pub fn compile(client: &Arc<Client>, source: &Source, options: &[u8]) -> Result<Self> {
+        let _span = crate::span!("XLA compile");
+        let program = PJRT_Program {
+            struct_size: size_of::<PJRT_Program>(),
+            code: source.code().as_ptr().cast_mut(),
+            code_size: source.code().len(),
+            format: c"mlir".as_ptr(),
+            format_size: 4,
+            ..Default::default()
+        };
+        let args = PJRT_Client_Compile {
+            client: client.raw,
+            program: &program,
+            compile_options: options.as_ptr(),
+            compile_options_size: options.len(),
+            ..Default::default()
+        };
+        // SAFETY: the program and the options outlive the call, which only reads them.
+        Self::adopt(client, unsafe { client.api().call(args) }?.executable)
+    }
+
+    /// `bytes` must come from [`Self::serialize`] with the same build of the plugin.
+    pub fn deserialize(client: &Arc<Client>, bytes: &[u8]) -> Result<Self> {
+        Self::deserialize_with(client, bytes, &[])
+    }
+
+    /// Any `options` take the place of those that it was compiled with.
+    pub fn deserialize_with(client: &Arc<Client>, bytes: &[u8], options: &[u8]) -> Result<Self> {
+        let args = PJRT_Executable_DeserializeAndLoad {
+            overridden_serialized_compile_options: options.as_ptr(),
+            overridden_serialized_compile_options_size: options.len(),
+            client: client.raw,
+            serialized_executable: bytes.as_ptr(),
+            serialized_executable_size: bytes.len(),
+            ..Default::default()
+        };
+        // SAFETY: the bytes outlive the call.
+        let mut loaded =
+            Self::adopt(client, unsafe { client.api().call(args) }?.loaded_executable)?;
+        loaded.serialized = Some(bytes.into());
+        Ok(loaded)
+    }
+
+    fn adopt(client: &Arc<Client>, raw: Raw) -> Result<Self> {
+        let mut loaded = Self {
+            client: client.clone(),
+            raw,
+            executable: std::ptr::null_mut(),
+            serialized: None,
+            is_deep: false,
+        };
+        let args =
+            PJRT_LoadedExecutable_GetExecutable { loaded_executable: raw, ..Default::default() };
+        // SAFETY: the plugin has just made it.
+        loaded.executable = unsafe { client.api().call(args) }?.executable;
+        Ok(loaded)
+    }
+
+    pub fn serialize(&self) -> Result<Cow<'_, [u8]>> {
+        if let Some(bytes) = &self.serialized {
+            return Ok(bytes.into());
+        }
+        // SAFETY: the executable is ours. The bytes are copied before their owner is freed.
+        unsafe {
+            let made = self.client.api().call(PJRT_Executable_Serialize {
+                executable: self.executable,
+                ..Default::default()
+            })?;
+            let bytes = slice(made.serialized_bytes, made.serialized_bytes_size).to_vec();
+            made.serialized_executable_deleter.inspect(|free| free(made.serialized_executable));
+            Ok(bytes.into())
+        }
+    }
+
+    /// An `HloModuleProtoWithConfig`.
+    pub fn optimized_program(&self) -> Result<Vec<u8>> {
+        // SAFETY: the first call gives the size, and the second fills that many bytes.
+        unsafe {
+            let mut program = Roomy::new(PJRT_Program::default());
+            let args = PJRT_Executable_OptimizedProgram {
+                executable: self.executable,
+                program: (&raw mut program).cast(),
+                ..Default::default()
+            };
+            self.client.api().call(args)?;
+            let mut bytes = vec![0; (*args.program).code_size];
+            (*args.program).code = bytes.as_mut_ptr();
+            self.client.api().call(args)?;
+            match &*text(program.args.format, program.args.format_size) {
+                "hlo_with_config" => Ok(bytes),
+                format => bail!(
+                    Unimplemented,
+                    "the plugin gives its optimized program as {format:?}, and not as HLO"
+                ),
+            }
+        }
+    }
+
+    /// The devices of this process that it runs on. A portable executable has none.
+    pub fn devices(&self) -> Result<Vec<Device>> {
+        let args =
+            PJRT_LoadedExecutable_AddressableDevices { executable: self.raw, ..Default::default() };
+        // SAFETY: the executable is ours, and owns the list.
+        let list = unsafe {
+            let list = self.client.api().call(args)?;
+            slice(list.addressable_devices, list.num_addressable_devices)
+        };
+        let find = |&raw: &Raw| self.client.devices().find(|device| device.raw == raw);
+        list.iter()
+            .map(find)
+            .collect::<Option<_>>()
+            .ok_or_else(|| error!(Internal, "the program runs on a device that its client lacks"))
+    }
+
+    /// The numbers of replicas, partitions and results.
+    pub fn counts(&self) -> Result<(usize, usize, usize)> {
+        let (api, executable) = (self.client.api(), self.executable);
+        // SAFETY: the executable is ours.
+        unsafe {
+            Ok((
+                api.call(PJRT_Executable_NumReplicas { executable, ..Default::default() })?
+                    .num_replicas,
+                api.call(PJRT_Executable_NumPartitions { executable, ..Default::default() })?
+                    .num_partitions,
+                api.call(PJRT_Executable_NumOutputs { executable, ..Default::default() })?
+                    .num_outputs,
+            ))
+        }
+    }
+}
+
+impl Drop for Loaded {
+    fn drop(&mut self) {
+        if self.is_deep {
+            let (client, raw, executable) = (self.client.clone(), self.raw, self.executable);
+            let same = Self { client, raw, executable, serialized: None, is_deep: false };
+            let _ = crate::host::offload(move || {
+                drop(same);
+                Ok(())
+            });
+            return;
+        }
+        let api = self.client.api();
+        // SAFETY: both are ours, and no execution is running.
+        unsafe {
+            if !self.executable.is_null() {
+                let _ = api.call(PJRT_Executable_Destroy {
+                    executable: self.executable,
+                    ..Default::default()
+                });
+            }
+            let _ = api
+                .call(PJRT_LoadedExecutable_Destroy { executable: self.raw, ..Default::default() });
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! Runs a short program on the caller's thread.
+//!
+//! The CPU plugin hands any program of 1,000 operations to another thread, which costs more than a
+//! million of them. It does not if it believes the caller to be in a host callback, and so we tell
+//! it that. Where we cannot, the program is only slower.
+
+use std::fs::File;
+
+use crate::error::Result;
+use crate::host::os::thread_variable::ThreadVariable;
+use crate::plugin::Plugin;
+use crate::runtime::Executable;
+
+/// `xla::on_send_guard`, in xla/pjrt/host_callback.cc: the depth of host callbacks.
+const IN_CALLBACK: &std::ffi::CStr = c"_ZN3xlaL13on_send_guardE";
+
+/// Operations and bytes together: at most a few hundred microseconds.
+const SHORT: f32 = 4e6;
+
+impl Executable {
+    /// The switch to raise while it is launched, if it is short.
+    pub(crate) fn find_inline_switch(&self) -> Option<ThreadVariable> {
+        let (client, signature) = (self.client(), self.signature.as_ref()?);
+        let rounds = signature.loop_rounds? as f32;
+        let bytes =
+            signature.parameters.iter().chain(&signature.results).map(|shape| shape.bytes() as f32);
+        if !client.is_cpu
+            || self.devices.len() != 1
+            || signature.has_custom_call
+            || self.loaded.is_deep
+            || bytes.sum::<f32>() > SHORT
+        {
+            return None;
+        }
+        let cost = self.cost().ok()?;
+        let work = rounds * (cost.flops + 8.0 * cost.transcendentals + cost.bytes_accessed);
+        let find = || {
+            find(client.plugin)
+                .inspect_err(|reason| {
+                    tracing::info!("short programs run on XLA's threads: {reason}")
+                })
+                .ok()
+        };
+        (work <= SHORT).then(|| *client.inline_switch.get_or_init(find))?
+    }
+}
+
+fn find(plugin: &Plugin) -> Result<ThreadVariable> {
+    let path = plugin.path.as_ref().ok_or_else(|| error!(NotFound, "the plugin has no file"))?;
+    let file = File::open(path)?;
+    if !plugin.is_unchanged_on_disk() {
+        bail!(FailedPrecondition, "the plugin's file has changed since it was loaded");
+    }
+    // SAFETY: the file is the loaded one, and XLA itself raises the variable around callbacks.
+    unsafe { ThreadVariable::find(&file, plugin.api.table() as usize, IN_CALLBACK) }
+}
