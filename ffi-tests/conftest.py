@@ -2,7 +2,9 @@ import os
 import signal
 
 import pytest
-from library import Client, raw
+from support.library import Client, raw
+
+pytest.register_assert_rewrite("support.buffer_cases")
 
 os.environ["TPU_SKIP_MDS_QUERY"] = "1"
 os.environ["JAX_PLATFORMS"] = "cpu"

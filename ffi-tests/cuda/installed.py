@@ -6,9 +6,9 @@ import sys
 import time
 
 import pytest
-from gpu import Failed, Process
-from harness import DATA, build, run
-from library import ROOT
+from support.gpu import Failed, Process
+from support.harness import DATA, build, run
+from support.library import ROOT
 
 FOLDER = DATA / platform.machine() / "jax-cuda13-pjrt-0.10.2-cuda-13.2.2"
 TOOLKIT = FOLDER / "nvidia/cu13"
@@ -16,7 +16,7 @@ DRIVER = (ROOT / "src/cuda/mod.rs").read_text()
 
 
 def refusal(**env):
-    process, start = Process("gpu", **env), time.monotonic()
+    process, start = Process("support.gpu", **env), time.monotonic()
     with pytest.raises(Failed) as failure:
         process("gpu_client()")
     assert time.monotonic() - start < 60

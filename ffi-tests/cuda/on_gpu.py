@@ -4,13 +4,13 @@ import ctypes as c
 
 import numpy as np
 import pytest
-from gpu import calling, gpu_client
-from library import Failure, download, lib, raw, struct, take_text
-from mlir_host import Mlir
-from test_buffer import test_parts, test_round_trip  # noqa: F401
-from test_compiler import LOWERING, lower_and_run, matrices, one_operation, tensor
-from test_dlpack import Versioned, aligned, take
-from test_embed import Runtime, unary
+from support.buffer_cases import test_parts, test_round_trip  # noqa: F401
+from support.dlpack import Versioned, aligned, take
+from support.embed import Runtime, unary
+from support.gpu import calling, gpu_client
+from support.library import Failure, download, lib, raw, struct, take_text
+from support.lowering import LOWERING, lower_and_run, matrices, one_operation, tensor
+from support.mlir_host import Mlir
 
 X = np.arange(4096, dtype=np.float32)
 CALLBACK = c.CFUNCTYPE(c.c_bool, c.POINTER(c.c_void_p), c.POINTER(c.c_void_p), c.c_int32)

@@ -6,7 +6,7 @@ import itertools
 import os
 import sys
 
-from library import Client
+from support.library import Client
 
 from .judge import blame, compiled_faults, interpreted_faults, rewritten
 from .pipelines import EVERYTHING, Optimizer

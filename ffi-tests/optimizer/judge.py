@@ -5,8 +5,8 @@ import json
 import os
 import signal
 
-from library import Failure, raw
-from mlir_host import PassError
+from support.library import Failure, raw
+from support.mlir_host import PassError
 
 from . import interpreter
 from .builder import names, types

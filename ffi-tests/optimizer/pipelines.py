@@ -11,10 +11,10 @@ import tempfile
 import threading
 
 import numpy as np
-from harness import build
-from library import raw, take_text
-from mlir_host import Mlir, PassError
-from processes import workers
+from support.harness import build
+from support.library import raw, take_text
+from support.mlir_host import Mlir, PassError
+from support.processes import workers
 
 from .builder import dense
 

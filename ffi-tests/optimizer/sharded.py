@@ -7,9 +7,9 @@ import random
 import re
 
 import numpy as np
-from library import Failure, raw
-from mesh import Mesh, options, proto, read
-from mlir_host import PassError
+from support.library import Failure, raw
+from support.mesh import Mesh, options, proto, read
+from support.mlir_host import PassError
 
 from . import interpreter
 from .builder import Builder, declared, producer
@@ -126,7 +126,9 @@ class Sharded:
                 sharding = f"{{sdy.sharding = #sdy.sharding<@mesh, [{listed}]>}}"
                 main = main.replace(argument, f"{argument} {sharding}")
         axes = ", ".join(f'"{axis}"={size}' for axis, size in self.axes.items())
-        called = (p.text.replace(f"func @p{p.seed}(", f"func private @p{p.seed}(") for p in programs)
+        called = (
+            p.text.replace(f"func @p{p.seed}(", f"func private @p{p.seed}(") for p in programs
+        )
         return "\n".join([f"sdy.mesh @mesh = <[{axes}]>", *called, main])
 
     def upload(self, data, split):
@@ -135,7 +137,10 @@ class Sharded:
         order = [list(self.axes).index(axis) for axis in used + rest]
         tiled = proto(
             tile_assignment_dimensions=[*map(self.count, [*split, rest])],
-            tile_assignment_devices=np.reshape(devices, [*self.axes.values()]).transpose(order).ravel().tolist(),
+            tile_assignment_devices=np.reshape(devices, [*self.axes.values()])
+            .transpose(order)
+            .ravel()
+            .tolist(),
             replicate_on_last_tile_dim=True,
         )
         return self.mesh.array(data, tiled if used else "{replicated}", devices)
@@ -179,7 +184,11 @@ class Sharded:
             return ENZYME
         if isinstance(fault, Failure):
             return REFUSED
-        return XLA if isinstance(self.faults([program], self.bare)[program.seed], str) else XLA_AFTER_PASSES
+        return (
+            XLA
+            if isinstance(self.faults([program], self.bare)[program.seed], str)
+            else XLA_AFTER_PASSES
+        )
 
     def check(self, batches):
         """Prints each fault and whose it is. Returns how many programs had each verdict."""

@@ -1,4 +1,4 @@
-//! The parts of XLA's ffi/api/c_api.h that we use. `ffi-tests/test_layouts.py` checks them.
+//! The parts of XLA's ffi/api/c_api.h that we use. `ffi-tests/pjrt/test_layouts.py` checks them.
 #![allow(non_camel_case_types, reason = "the names are the header's")]
 
 use std::ffi::{c_char, c_int, c_void};

@@ -1,0 +1,150 @@
+"""The pass worker's life, its failures and its cache."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from support.harness import TESTS, isolated, run
+from support.library import COMMAND, Client, raw
+from support.mlir_host import Mlir, PassError
+from support.processes import state_and_parent, workers
+
+
+def sum_of(left, right):
+    return f"""func.func @main() -> i32 {{
+      %a = arith.constant {left} : i32
+      %b = arith.constant {right} : i32
+      %c = arith.addi %a, %b : i32
+      return %c : i32
+    }}"""
+
+
+def check_folding(mlir, number=1):
+    module = mlir.run(mlir.parse(sum_of(number, 1000)), "canonicalize")
+    assert f"arith.constant {number + 1000} " in mlir.text(module)
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def endless_pipeline(folder):
+    """Writes a file, to show that it has begun, then waits for a reader that never comes."""
+    os.mkfifo(folder / "pipe")
+    return ",".join(f"snapshot-op-locations{{filename={folder / n}}}" for n in ("begun", "pipe"))
+
+
+@isolated(REACTANT_CACHE_MB=0)
+def test_one_worker_starts_on_first_use_and_outlives_errors_and_threads():
+    mlir = Mlir()
+    assert workers() == []
+    with ThreadPoolExecutor() as pool:
+        pool.submit(check_folding, mlir).result()
+    [worker] = workers()
+    for pipeline, message in [
+        ("cse,no-such-pass", "'no-such-pass' does not refer to a registered pass"),
+        ("sdy-no-such-pass", "'sdy-no-such-pass' does not refer to a registered pass"),
+        ("cse{no-such-option=1}", "no such option no-such-option"),
+        ("func.func(cse", "never closes func.func"),
+    ]:
+        with pytest.raises(PassError, match=message):
+            mlir.run(mlir.parse(sum_of(1, 2)), pipeline)
+        check_folding(mlir)
+    assert workers() == [worker]
+
+
+def test_a_failure_has_the_diagnostic_at_its_location():
+    mlir = Mlir()
+    module = mlir.parse("""func.func @main(%x: tensor<f32>) -> tensor<f32> {
+      %y = "enzymexla.rotate"(%x) : (tensor<f32>) -> tensor<f32> loc("model.jl":12:0)
+      return %y : tensor<f32>
+    }""")
+    before = mlir.text(module)
+    with pytest.raises(PassError, match=r'^loc\("model.jl":12:0\): .* requires attribute'):
+        mlir.run(module, "cse")
+    assert mlir.text(module) == before
+
+
+@isolated(REACTANT_CACHE_MB=0)
+def test_a_crash_is_an_error_and_the_next_run_works(tmp_path):
+    mlir = Mlir()
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(mlir.run, mlir.parse(sum_of(1, 2)), endless_pipeline(tmp_path))
+        wait_until((tmp_path / "begun").exists)
+        os.kill(*workers(), signal.SIGKILL)
+        with pytest.raises(PassError, match="the pass worker crashed.*SIGKILL"):
+            running.result()
+    check_folding(mlir)
+
+    # A C host does not ignore SIGPIPE, as Python does.
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    [idle] = workers()
+    os.kill(idle, signal.SIGKILL)
+    wait_until(lambda: state_and_parent(idle)[0] == "Z")
+    check_folding(mlir)
+
+
+def test_a_busy_worker_ends_with_its_killed_host(tmp_path):
+    script = "from support.mlir_host import Mlir; import sys; m = Mlir(); m.run(m.parse('module {}'), sys.argv[1])"
+    host = subprocess.Popen([sys.executable, "-c", script, endless_pipeline(tmp_path)], cwd=TESTS)
+    try:
+        wait_until((tmp_path / "begun").exists)
+        [worker] = workers(host.pid)
+    finally:
+        host.kill()
+        host.wait()
+    wait_until(lambda: state_and_parent(worker)[0] == "Z")
+
+
+@isolated(REACTANT_CACHE_MB=0)
+def test_threads_get_their_own_results():
+    def fold_many(first):
+        mlir = Mlir()
+        for number in range(first, first + 20):
+            check_folding(mlir, number)
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(fold_many, [0, 100, 200]))
+
+
+def test_a_program_seen_before_needs_no_worker(tmp_path):
+    def fold(number, **options):
+        script = f"import worker.test_worker as t; t.check_folding(t.Mlir(), {number})"
+        return run(sys.executable, "-c", script, cwd=TESTS, **options)
+
+    no_python = {"REACTANT_CACHE_DIR": tmp_path, "REACTANT_PYTHON": tmp_path / "absent"}
+    fold(1, env={"REACTANT_CACHE_DIR": tmp_path})
+    fold(1, env=no_python)
+    assert "Run `reactant-extra install compiler`" in fold(2, env=no_python, status=1).stderr
+
+
+def test_without_the_component_the_error_names_the_command(tmp_path):
+    script = (
+        "import ctypes as c; from support.library import raw; raw.dll.mlirDialectRegistryCreate();"
+        "print(c.string_at(raw.ReactantLastError()))"
+    )
+    done = run(sys.executable, "-c", script, cwd=TESTS, env={"XDG_DATA_HOME": tmp_path})
+    assert "Run `reactant-extra install compiler`" in done.stdout
+
+
+def test_installing_without_python_says_how_to_get_it(tmp_path):
+    env = {"PATH": tmp_path, "XDG_DATA_HOME": tmp_path, "REACTANT_PYTHON": None}
+    done = run(COMMAND, "install", "compiler", env=env, status=1)
+    assert "CPython 3.11" in done.stderr and "uv python install 3.11" in done.stderr
+
+
+@isolated()
+def test_a_host_that_never_calls_mlir_loads_none_of_it():
+    client = Client()
+    client.run("func.func @main(%x: tensor<f64>) -> tensor<f64> { return %x : tensor<f64> }", 1.0)
+    assert "mlir_capi" not in Path("/proc/self/maps").read_text() and workers() == []
+    raw.dll.mlirDialectRegistryCreate()
+    assert "mlir_capi" in Path("/proc/self/maps").read_text()
