@@ -137,7 +137,7 @@ fn run_steps(steps: Vec<Step>, module: MlirOperation) -> Result<()> {
                 batch.push(Pass { options: linalg::WITHOUT_LAPACK.into(), ..pass });
             }
             Runner::Worker if pass.name == communication::PASS => {
-                batch.extend(communication::without_custom_calls(pass))
+                batch.extend(communication::restricted(pass))
             }
             Runner::Worker if transforms::is_transform(&pass) => {
                 transforms::run(pass, &mut batch, module)?

@@ -1,7 +1,4 @@
-//! Keeps `optimize-communication` to what any plugin can partition.
-//!
-//! It can turn rotations, wraps and slices into `_SPMDInternalOp_*` custom calls, which only
-//! upstream's own build of XLA knows. Plain StableHLO takes their place.
+//! Keeps `optimize-communication` to rewrites that are right, and that any plugin can partition.
 
 use super::patterns;
 use crate::compiler::pipeline::Pass;
@@ -10,16 +7,26 @@ pub const PASS: &str = "optimize-communication";
 
 const LOWER: &str = "lower_multirotate;lower_multislice;lower_multipad";
 
-/// The pass without those rewrites, and then those that lower what it has left.
-pub fn without_custom_calls(pass: Pass) -> impl Iterator<Item = Pass> {
-    let makes_call = |option: &str| {
-        let name = option.split('=').next().unwrap_or_default();
-        name == "rotate_spmd" || name.ends_with("_custom_call")
-    };
-    let options = pass.options.trim_matches(['{', '}']).split_whitespace();
-    let kept = Vec::from_iter(options.filter(|option| !makes_call(option))).join(" ");
-    let off = "rotate_spmd=0 multirotate_custom_call=0 multislice_custom_call=0 wrap_custom_call=0";
-    let passes = [Pass::new(PASS, format!("{{{off} {kept}}}"))].into_iter();
+/// The rewrites that stay off, whatever the host asks for.
+const OFF: [&str; 7] = [
+    // These make `_SPMDInternalOp_*` custom calls, which only upstream's own build of XLA knows.
+    "rotate_spmd",
+    "multipad_custom_call",
+    "multirotate_custom_call",
+    "multislice_custom_call",
+    "wrap_custom_call",
+    // It forgets that an update which starts out of bounds is moved.
+    "dus_of_concat_slices",
+    // It regroups floating-point sums and products, which can then overflow or cancel.
+    "reorder_associative",
+];
+
+/// The pass without those rewrites, and then the passes that lower what it has left.
+pub fn restricted(pass: Pass) -> impl Iterator<Item = Pass> {
+    let asked = pass.options.trim_matches(['{', '}']).split_whitespace().map(String::from);
+    let kept = asked.filter(|option| !OFF.contains(&option.split('=').next().unwrap_or_default()));
+    let options = Vec::from_iter(kept.chain(OFF.map(|name| format!("{name}=0")))).join(" ");
+    let passes = [Pass::new(PASS, format!("{{{options}}}"))].into_iter();
     passes
         .chain(patterns::applying(LOWER))
         .map(move |each| Pass { nest: pass.nest.clone(), ..each })

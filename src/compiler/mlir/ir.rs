@@ -113,6 +113,7 @@ methods! {
     MlirBlock {
         append(operation: MlirOperation) = mlirBlockAppendOwnedOperation;
         argument(index: usize) -> MlirValue = mlirBlockGetArgument;
+        argument_count() -> isize = mlirBlockGetNumArguments;
         first_operation() -> MlirOperation = mlirBlockGetFirstOperation;
         insert_before(other: MlirOperation, operation: MlirOperation) = mlirBlockInsertOwnedOperationBefore;
         next() -> MlirBlock = mlirBlockGetNextInRegion;

@@ -1,6 +1,7 @@
 //! Derivatives along several directions at once. Most of Enzyme's rules forget the extra dimension,
 //! so unless all are known to mind it, a loop takes one direction after the other.
 
+use std::collections::HashSet;
 use std::iter::repeat;
 
 use super::constants::is_constant;
@@ -18,7 +19,9 @@ pub fn narrow(op: MlirOperation, functions: &[MlirOperation]) -> Result<()> {
     };
     let is_forward = op.name() == FORWARD;
     let mut differentiated = functions.iter().flat_map(|it| it.descendants());
-    if differentiated.all(|inner| minds_width(inner, is_forward)) {
+    if differentiated.all(|inner| minds_width(inner, is_forward))
+        && !(is_forward && functions.iter().any(|&function| returns_a_constant(op, function)))
+    {
         return Ok(());
     }
     // Whatever the activities do not list is a seed or a gradient.
@@ -52,14 +55,33 @@ pub fn narrow(op: MlirOperation, functions: &[MlirOperation]) -> Result<()> {
     Ok(())
 }
 
+fn activities(op: MlirOperation, list: &str) -> impl Iterator<Item = String> {
+    let list = op.attribute(list).non_null().filter(|it| it.is_array());
+    list.into_iter().flat_map(|it| it.elements()).map(|it| it.text())
+}
+
 /// For each operand or result that a list of activities stands for, whether it is a derivative.
 fn layout(op: MlirOperation, list: &str) -> Vec<bool> {
-    let activities = op.attribute(list).non_null().filter(|it| it.is_array());
     let values = |activity: String| {
         let has_value = list == "activity" || !activity.contains("noneed");
         has_value.then_some(false).into_iter().chain(activity.contains("_dup").then_some(true))
     };
-    activities.into_iter().flat_map(|it| it.elements()).flat_map(|it| values(it.text())).collect()
+    activities(op, list).flat_map(values).collect()
+}
+
+/// Whether a result depends on no argument that has a derivative. Enzyme makes its zero too narrow.
+fn returns_a_constant(op: MlirOperation, function: MlirOperation) -> bool {
+    let Some(body) = function.body().non_null() else { return true };
+    let activities =
+        activities(op, "activity").take(body.argument_count().unsigned_abs()).enumerate();
+    let mut varying: HashSet<_> =
+        activities.filter(|(_, it)| it.contains("_dup")).map(|(at, _)| body.argument(at)).collect();
+    for inner in body.operations() {
+        if inner.operands().iter().any(|operand| varying.contains(operand)) {
+            varying.extend(inner.results());
+        }
+    }
+    !body.terminator().operands().iter().all(|result| varying.contains(result))
 }
 
 fn minds_width(op: MlirOperation, is_forward: bool) -> bool {
