@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 
 use crate::compiler::reactant_versions;
 use crate::error::{Error, Result, catch_panic};
-use crate::host::{fork, julia};
+use crate::host::{ctrl_c, fork, julia};
 
 /// If the host sets this, a failing function that has no `error` parameter calls it with the
 /// message, as the last thing that it does. The hook may return, throw or `longjmp`.
@@ -105,11 +105,11 @@ fn enter<R: Copy>(body: impl FnOnce() -> Result<R> + Copy) -> Option<R> {
 fn with_interrupts_deferred<R: Copy>(inner: impl FnOnce() -> R + Copy) -> R {
     // The hook belongs to our own copy of Rust's runtime. The host gets the message as an error.
     static QUIET_PANICS: Once = Once::new();
-    let julia = julia::defer_interrupts();
+    let julia = ctrl_c::defer();
     QUIET_PANICS.call_once(|| std::panic::set_hook(Box::new(|panic| tracing::error!("{panic}"))));
     let result = inner();
     if let Some(julia) = julia {
-        julia::deliver_interrupts(julia);
+        ctrl_c::deliver(julia);
     }
     result
 }

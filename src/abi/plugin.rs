@@ -6,7 +6,7 @@ use super::boundary::{ReactantLastErrorCode, guard, guard_into};
 use super::client::PjRtClient;
 use super::convert::{path, slice, text};
 use crate::error::Result;
-use crate::host::folders;
+use crate::host::settings;
 use crate::pjrt::Value;
 use crate::plugin::Plugin;
 use crate::runtime::Client;
@@ -170,6 +170,6 @@ pub unsafe extern "C-unwind" fn MakeTPUClient(
 
 pub(super) unsafe fn load_tpu(tpu_path: *const c_char) -> Result<&'static Plugin> {
     let given = || unsafe { path(tpu_path, "TPU_LIBRARY_PATH is not set, and tpu_path") };
-    let path = folders::setting("TPU_LIBRARY_PATH").map_or_else(given, Ok)?;
+    let path = settings::TPU_PLUGIN.get().map_or_else(given, Ok)?;
     Plugin::load(&path).inspect(|plugin| plugin.set_name("tpu"))
 }

@@ -22,7 +22,8 @@ impl Cache {
                 store.clear()?;
             }
             let (entries, bytes) = store.usage()?;
-            let (bytes, limit) = (HumanBytes(bytes), HumanBytes(disk_cache::limit()));
+            let (bytes, limit) =
+                (HumanBytes(bytes), HumanBytes(ReactantExtra::host::settings::cache_limit()));
             println!(
                 "{}: {entries} entries, {bytes} of {limit}, in {}",
                 store.name,

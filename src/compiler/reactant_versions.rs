@@ -77,7 +77,8 @@ static REFUSAL: OnceLock<Error> = OnceLock::new();
 
 /// Fails if the host is a Reactant.jl that does not fit.
 pub fn check_host() -> Result<()> {
-    let loaded = julia::evaluate(LOADED_VERSIONS).unwrap_or_default();
+    let loaded =
+        crate::host::ctrl_c::shielded(|| julia::evaluate(LOADED_VERSIONS)).unwrap_or_default();
     check(|name| loaded.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')))
         .map_err(|error| REFUSAL.get_or_init(|| error).clone())
 }

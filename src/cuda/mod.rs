@@ -146,13 +146,13 @@ impl Driver {
                 output(|count| unsafe { self.cuDeviceGetCount(count) })?
             }
         };
-        match std::env::var("CUDA_VISIBLE_DEVICES") {
+        match crate::host::settings::visible_gpus() {
             _ if count > 0 => Ok(count),
-            Ok(visible) => bail!(
+            Some(visible) => bail!(
                 NotFound,
                 "the NVIDIA driver finds no GPU with CUDA_VISIBLE_DEVICES={visible:?}"
             ),
-            Err(_) => bail!(NotFound, "the NVIDIA driver finds no GPU"),
+            None => bail!(NotFound, "the NVIDIA driver finds no GPU"),
         }
     }
 }

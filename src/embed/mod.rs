@@ -56,7 +56,7 @@ struct Place {
 impl Embedded {
     /// Each of MPI's ranks takes a device of its own, as far as they go round.
     pub fn new(backend: &str, client: &Arc<Client>) -> Result<Self> {
-        let rank = std::env::var("OMPI_COMM_WORLD_RANK").ok().and_then(|rank| rank.parse().ok());
+        let rank = crate::host::settings::mpi_rank();
         let devices: Vec<_> = client.addressable_devices().collect();
         let Some(index) = usize::checked_rem(rank.unwrap_or(0), devices.len()) else {
             bail!(NotFound, "the {} client has no device", client.platform);

@@ -14,12 +14,15 @@ use crate::pjrt::ElementType;
 pub fn register_builtins() -> Result<()> {
     static DONE: OnceCell<()> = OnceCell::new();
     let register_all = || {
-        super::linalg::register_all()?;
+        for (name, routine) in super::linalg::all() {
+            register(&name, "cpu", Handler::Lapack(routine))?;
+            register(&name, "cuda", Handler::Lapack(routine))?;
+        }
         register("reactant_julia_callback", "cpu", Handler::Native(julia_callback))?;
         register("xla_throw_error", "cpu", Handler::Native(throw_if))?;
         register("xla_always_throw_error", "cpu", Handler::Native(throw))?;
-        register("reactant_julia_callback", "cuda", Handler::Native(cuda::julia_callback))?;
-        register("xla_throw_error", "cuda", Handler::Native(cuda::throw_if))?;
+        register("reactant_julia_callback", "cuda", Handler::Native(julia_callback_on_cuda))?;
+        register("xla_throw_error", "cuda", Handler::Native(throw_if_on_cuda))?;
         register("xla_always_throw_error", "cuda", Handler::Native(throw))
     };
     DONE.get_or_try_init(register_all).copied()
@@ -30,7 +33,13 @@ fn julia_callback(call: Call) -> Result<()> {
     call_back(call, HOST)
 }
 
-pub fn call_back(call: Call, backend: i32) -> Result<()> {
+/// A callback is not told of the stream, so it gets finished operands and may use any stream.
+fn julia_callback_on_cuda(call: Call) -> Result<()> {
+    const CUDA: i32 = 2;
+    cuda::stream(call)?.interpose(|| call_back(call, CUDA))
+}
+
+fn call_back(call: Call, backend: i32) -> Result<()> {
     type Callback =
         unsafe extern "C-unwind" fn(*const *mut c_void, *const *mut c_void, i32) -> bool;
 
@@ -57,7 +66,14 @@ fn throw_if(call: Call) -> Result<()> {
     if unsafe { *condition(call)? } != 0 { throw(call) } else { Ok(()) }
 }
 
-pub fn condition(call: Call) -> Result<*const u8> {
+fn throw_if_on_cuda(call: Call) -> Result<()> {
+    let mut flag = 0;
+    // SAFETY: the operand is one byte on the stream's GPU.
+    unsafe { cuda::stream(call)?.copy(&mut flag, condition(call)?, 1) }?;
+    if flag != 0 { throw(call) } else { Ok(()) }
+}
+
+fn condition(call: Call) -> Result<*const u8> {
     let is_flag = |array: &super::Array| {
         array.element_type == ElementType::Pred as i32 && array.dims.iter().all(|&size| size == 1)
     };
@@ -67,7 +83,7 @@ pub fn condition(call: Call) -> Result<*const u8> {
     Ok(condition.data.cast())
 }
 
-pub fn throw(call: Call) -> Result<()> {
+fn throw(call: Call) -> Result<()> {
     let message = call.text("message").context(|| "the program threw an error")?;
     Err(Error::new(Code::Internal, String::from_utf8_lossy(message)))
 }

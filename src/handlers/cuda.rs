@@ -1,23 +1,14 @@
-//! The built-in handlers on CUDA, where a handler is called before its operands are computed.
+//! Handlers on CUDA, where one is called before its operands are computed.
 
-use super::builtin::{call_back, condition, throw};
 use super::sys::XLA_FFI_Buffer;
 use super::{Array, Call};
 use crate::cuda::Stream;
 use crate::error::Result;
 use crate::pjrt::ElementType;
 
-/// A callback is not told of the stream, so it gets finished operands and may use any stream.
-pub fn julia_callback(call: Call) -> Result<()> {
-    const CUDA: i32 = 2;
-    stream(call)?.interpose(|| call_back(call, CUDA))
-}
-
-pub fn throw_if(call: Call) -> Result<()> {
-    let mut flag = 0;
-    // SAFETY: the operand is one byte on the stream's GPU.
-    unsafe { stream(call)?.copy(&mut flag, condition(call)?, 1) }?;
-    if flag != 0 { throw(call) } else { Ok(()) }
+pub fn stream(call: Call) -> Result<Stream> {
+    // SAFETY: XLA's stream outlives the call.
+    unsafe { Stream::new(call.stream()?) }
 }
 
 /// Runs a handler for the CPU on copies of the arrays in the host's memory.
@@ -70,9 +61,4 @@ impl Staged {
         };
         Ok(Self { buffer, size, _memory: memory })
     }
-}
-
-fn stream(call: Call) -> Result<Stream> {
-    // SAFETY: XLA's stream outlives the call.
-    unsafe { Stream::new(call.stream()?) }
 }

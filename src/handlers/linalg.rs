@@ -3,7 +3,7 @@
 use reactant_linalg::{Batch, Element, Routine};
 use smallvec::SmallVec;
 
-use super::{Array, Call, Handler, register};
+use super::{Array, Call};
 use crate::error::{Context, Result};
 use crate::host::os::subnormals::with_subnormals;
 use crate::pjrt::ElementType;
@@ -143,18 +143,16 @@ fn is_complex(element: Element) -> bool {
     matches!(element, Element::ComplexF32 | Element::ComplexF64)
 }
 
-pub fn register_all() -> Result<()> {
+/// Every routine, with the name that programs call it by.
+pub fn all() -> impl Iterator<Item = (String, Lapack)> {
     use Element::*;
-    for (prefix, element) in [('s', F32), ('d', F64), ('c', ComplexF32), ('z', ComplexF64)] {
-        for family in &FAMILIES {
-            let name =
-                format!("lapack_{prefix}{}_ffi", family.names[usize::from(is_complex(element))]);
-            for platform in ["cpu", "cuda"] {
-                register(&name, platform, Handler::Lapack(Lapack { family, element }))?;
-            }
-        }
-    }
-    Ok(())
+    let types = [('s', F32), ('d', F64), ('c', ComplexF32), ('z', ComplexF64)];
+    types.into_iter().flat_map(|(prefix, element)| {
+        FAMILIES.iter().map(move |family| {
+            let name = family.names[usize::from(is_complex(element))];
+            (format!("lapack_{prefix}{name}_ffi"), Lapack { family, element })
+        })
+    })
 }
 
 impl Lapack {

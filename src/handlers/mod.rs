@@ -15,4 +15,4 @@ pub use plain::{ReactantCall, ReactantHandler};
 pub use registry::{
     Handler, attach, calls, explain, is_counted, is_from_host, missing, names, register,
 };
-pub use shared_failure::Team;
+pub use shared_failure::SharedFailure;

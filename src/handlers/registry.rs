@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 
 use super::linalg::Lapack;
 use super::sys::*;
-use super::{Call, ReactantHandler, Team, plain};
+use super::{Call, ReactantHandler, SharedFailure, plain};
 use crate::error::{Context, Error, Result, catch_panic};
 use crate::host::{callback, exceptions};
 use crate::pjrt::Api;
@@ -292,10 +292,10 @@ unsafe fn dispatch(frame: *mut XLA_FFI_CallFrame, index: usize) -> *mut c_void {
     };
     if call.0.stage == STAGE_EXECUTE
         && platform == "cpu"
-        && let Some((team, device)) = Team::of(call)
+        && let Some((shared, device)) = SharedFailure::of(call)
     {
         // SAFETY: a handler returns an error that is its caller's, or NULL.
-        return team.run(call, device, || unsafe { call.take_error(catch_panic(run)?) });
+        return shared.run(call, device, || unsafe { call.take_error(catch_panic(run)?) });
     }
     catch_panic(run).unwrap_or_else(|error| call.fail(&error))
 }

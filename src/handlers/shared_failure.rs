@@ -21,11 +21,11 @@ use crate::pjrt::ElementType;
 /// then try, this long at a time, to meet in a handler and leave together.
 const PATIENCE: Duration = Duration::from_millis(500);
 
-static TEAMS: Mutex<BTreeMap<i64, Weak<Team>>> = Mutex::new(BTreeMap::new());
+static BY_LAUNCH: Mutex<BTreeMap<i64, Weak<SharedFailure>>> = Mutex::new(BTreeMap::new());
 
-/// One execution on several devices.
-pub struct Team {
-    /// Its launch id, which handlers see as their run id.
+/// The failure, if any, of one execution on several devices.
+pub struct SharedFailure {
+    /// The launch id, which handlers see as their run id.
     pub id: i32,
     devices: usize,
     failure: Mutex<Option<Failure>>,
@@ -39,21 +39,21 @@ struct Failure {
     met: Vec<i32>,
 }
 
-impl Team {
+impl SharedFailure {
     pub fn new(devices: usize) -> Arc<Self> {
         static LAUNCHES: AtomicI32 = AtomicI32::new(0);
         // Every other execution has the id 0.
         let id = LAUNCHES.fetch_add(1, Relaxed).rem_euclid(i32::MAX) + 1;
-        let team =
+        let shared =
             Arc::new(Self { id, devices, failure: Mutex::default(), all_met: Condvar::new() });
-        TEAMS.lock().insert(id.into(), Arc::downgrade(&team));
-        team
+        BY_LAUNCH.lock().insert(id.into(), Arc::downgrade(&shared));
+        shared
     }
 
-    /// The team that makes this call on the CPU, and its device that does.
+    /// That of the execution which makes this call on the CPU, and the device that calls.
     pub(super) fn of(call: Call) -> Option<(Arc<Self>, i32)> {
         let (id, device) = call.run_and_device().filter(|&(id, _)| id != 0)?;
-        Some((TEAMS.lock().get(&id)?.upgrade()?, device))
+        Some((BY_LAUNCH.lock().get(&id)?.upgrade()?, device))
     }
 
     /// The first failure of any handler.
@@ -108,8 +108,8 @@ impl Team {
     }
 }
 
-impl Drop for Team {
+impl Drop for SharedFailure {
     fn drop(&mut self) {
-        TEAMS.lock().remove(&self.id.into());
+        BY_LAUNCH.lock().remove(&self.id.into());
     }
 }

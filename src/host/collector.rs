@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
-use super::julia;
+use super::{ctrl_c, julia};
 use crate::error::{Code, Result};
 
 /// Asks the host to collect garbage: all of it if `full` is true, else what is cheap to find.
@@ -21,9 +21,9 @@ static AFTER_FULL: AtomicUsize = AtomicUsize::new(0);
 static REGISTERED: Mutex<(ReactantCollector, usize)> = Mutex::new((None, 0));
 
 /// Bytes that count as live until this is dropped.
-pub struct Held(usize);
+pub struct LiveBytes(usize);
 
-impl Held {
+impl LiveBytes {
     #[inline]
     pub fn new(bytes: usize) -> Self {
         // Arrays this small weigh about as much as their wrappers, which the host does see.
@@ -35,7 +35,7 @@ impl Held {
     }
 }
 
-impl Drop for Held {
+impl Drop for LiveBytes {
     #[inline]
     fn drop(&mut self) {
         if self.0 > 0 {
@@ -99,7 +99,7 @@ fn collect(full: bool) -> bool {
             unsafe { collector(full, user_data as *mut c_void) };
             true
         }
-        None => julia::collect(full),
+        None => ctrl_c::shielded(|| julia::collect(full)),
     };
     let live = LIVE.load(Relaxed);
     AFTER_ANY.store(live, Relaxed);

@@ -34,7 +34,7 @@ pub fn copy(from: &[u8], to: &mut [u8]) {
     if from.len() < 2 * BYTES_PER_THREAD {
         to.copy_from_slice(from);
     } else {
-        super::julia::shielded(|| super::blocking(|| copy_in_parallel(from, to)));
+        super::ctrl_c::shielded(|| super::blocking(|| copy_in_parallel(from, to)));
     }
 }
 

@@ -8,9 +8,9 @@ use std::time::{Duration, SystemTime};
 
 use sha2::{Digest, Sha256};
 
+use super::settings::cache_limit;
 use crate::error::{Context, Result};
 
-const DEFAULT_LIMIT_MIB: u64 = 2048;
 const UNFINISHED: &str = ".unfinished-";
 
 /// A hash of all that an entry depends on.
@@ -39,26 +39,20 @@ pub static PROGRAMS: Store = Store { name: "programs", room: AtomicU64::new(0) }
 pub static PASSES: Store = Store { name: "passes", room: AtomicU64::new(0) };
 pub static ALL: [&Store; 2] = [&PROGRAMS, &PASSES];
 
-/// The most bytes that each store holds. Zero turns caching off.
-pub fn limit() -> u64 {
-    let setting = std::env::var("REACTANT_CACHE_MB").ok().and_then(|text| text.trim().parse().ok());
-    setting.unwrap_or(DEFAULT_LIMIT_MIB).saturating_mul(1 << 20)
-}
-
 impl Store {
     pub fn folder(&self) -> Result<PathBuf> {
         Ok(super::folders::cache()?.join(self.name))
     }
 
     pub fn get(&self, key: Key) -> Option<Vec<u8>> {
-        let entry = (limit() > 0).then(|| self.read(key))?;
+        let entry = (cache_limit() > 0).then(|| self.read(key))?;
         entry
             .inspect_err(|cause| tracing::debug!("no entry in the {} cache: {cause}", self.name))
             .ok()
     }
 
     pub fn put(&self, key: Key, value: &[u8]) {
-        if (value.len() as u64) < limit()
+        if (value.len() as u64) < cache_limit()
             && let Err(cause) = super::os::limits::writing(|| self.write(key, value))
         {
             tracing::warn!("cannot write to the {} cache: {cause}", self.name);
@@ -101,9 +95,9 @@ impl Store {
         file.write_all(value)?;
         file.persist(folder.join(hex::encode(key.0))).map_err(io::Error::from)?;
         // Listing the folder costs as much as it has entries, so each time makes room for more.
-        let (size, spare) = (value.len() as u64 + 32, limit() / 16);
+        let (size, spare) = (value.len() as u64 + 32, cache_limit() / 16);
         if self.room.fetch_update(Relaxed, Relaxed, |room| room.checked_sub(size)).is_err() {
-            evict(&folder, limit() - spare)?;
+            evict(&folder, cache_limit() - spare)?;
             self.room.store(spare, Relaxed);
         }
         Ok(())

@@ -6,15 +6,11 @@ use std::path::{Path, PathBuf};
 
 use etcetera::BaseStrategy;
 
+use super::settings::CACHE_DIR;
 use crate::error::Result;
 
 fn user() -> Result<impl BaseStrategy> {
     etcetera::choose_base_strategy().map_err(|cause| error!(NotFound, "{cause}; set HOME"))
-}
-
-/// The path in the setting `name`, unless it is unset or empty.
-pub fn setting(name: &str) -> Option<PathBuf> {
-    std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
 }
 
 /// Holds installed components.
@@ -24,7 +20,7 @@ pub fn data() -> Result<PathBuf> {
 
 /// Holds what can be made again.
 pub fn cache() -> Result<PathBuf> {
-    setting("REACTANT_CACHE_DIR").map_or_else(|| Ok(user()?.cache_dir().join("reactant-extra")), Ok)
+    CACHE_DIR.get().map_or_else(|| Ok(user()?.cache_dir().join("reactant-extra")), Ok)
 }
 
 /// The file that this code was loaded from: the library, or the command.

@@ -9,13 +9,12 @@ use tracing_subscriber::prelude::*;
 use tracing_subscriber::{Registry, fmt, reload};
 
 static FILTER: LazyLock<reload::Handle<Targets, Registry>> = LazyLock::new(|| {
-    let targets = match std::env::var("REACTANT_LOG") {
-        Ok(text) if !text.is_empty() => text.parse().unwrap_or_else(|cause| {
+    let targets = super::settings::log_filter().map_or_else(Targets::new, |text| {
+        text.parse().unwrap_or_else(|cause| {
             eprintln!("libReactantExtra ignores REACTANT_LOG={text:?}: {cause}");
             Targets::new()
-        }),
-        _ => Targets::new(),
-    };
+        })
+    });
     let (filter, handle) = reload::Layer::new(targets);
     // Only a Rust program that links this crate can have set a subscriber, and then it stays.
     let _ = Registry::default()

@@ -3,6 +3,7 @@
 pub mod callback;
 pub mod collector;
 pub mod copy;
+pub mod ctrl_c;
 pub mod disk_cache;
 pub mod exceptions;
 mod exit;
@@ -14,6 +15,7 @@ pub mod log;
 #[cfg(target_os = "linux")]
 pub mod memory_pool;
 pub mod os;
+pub mod settings;
 pub mod trace;
 pub mod wait;
 

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::os::limits;
-use super::{exit, julia};
+use super::{ctrl_c, exit, julia};
 use crate::error::{Context, Result, catch_panic};
 
 /// How often offloaded work that waits looks whether it is abandoned.
@@ -70,7 +70,7 @@ pub fn until(
             let left = deadline.map_or(Duration::MAX, |end| end.saturating_duration_since(now));
             let interrupted = match (julia, &abandoned) {
                 _ if left.is_zero() => return Ok(false),
-                (Some(julia), _) => julia.interrupted_during(|slice| sleep(left.min(slice))),
+                (Some(julia), _) => ctrl_c::comes_during(julia, |slice| sleep(left.min(slice))),
                 (None, Some(abandoned)) => {
                     sleep(left.min(SLICE));
                     abandoned.load(SeqCst) || before_exit && exit::is_stopping_work()

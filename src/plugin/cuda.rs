@@ -24,7 +24,7 @@ pub fn ptxas() -> Option<PathBuf> {
 
 pub static CUDA_PLUGIN: KnownPlugin = KnownPlugin {
     name: "cuda",
-    setting: "REACTANT_CUDA_PLUGIN",
+    setting: crate::host::settings::CUDA_PLUGIN,
     component: &CUDA,
     library: "jax_plugins/xla_cuda13/xla_cuda_plugin.so",
 };

@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 use super::{CPU, Component};
 use crate::error::Result;
 use crate::host::folders;
+use crate::host::settings::{self, PathSetting};
 
 pub struct KnownPlugin {
     /// Its name in `reactant-extra install`.
     pub name: &'static str,
-    pub setting: &'static str,
+    pub setting: PathSetting,
     pub component: &'static Component,
     /// The library, within the component's folder.
     pub library: &'static str,
@@ -17,7 +18,7 @@ pub struct KnownPlugin {
 
 pub static CPU_PLUGIN: KnownPlugin = KnownPlugin {
     name: "cpu",
-    setting: "REACTANT_CPU_PLUGIN",
+    setting: settings::CPU_PLUGIN,
     component: &CPU,
     library: "xla_plugins/xla_cpu_pjrt/xla_cpu_pjrt.so",
 };
@@ -26,7 +27,7 @@ impl KnownPlugin {
     /// Looks at the setting, then beside this library, then where the command installs it.
     pub fn find(&self) -> Result<PathBuf> {
         let Self { name, setting, .. } = self;
-        if let Some(path) = folders::setting(setting) {
+        if let Some(path) = setting.get() {
             if !path.exists() {
                 bail!(
                     NotFound,

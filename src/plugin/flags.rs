@@ -2,12 +2,12 @@
 
 use std::ffi::OsString;
 
-use crate::host::os;
+use crate::host::{os, settings};
 
 /// The flags themselves, so that a later edit of their file changes nothing. The name of a file
 /// that cannot be read stays, for XLA to report.
 pub fn current_flags() -> OsString {
-    let setting = std::env::var_os("XLA_FLAGS").unwrap_or_default();
+    let setting = settings::xla_flags();
     if are_flags(setting.as_encoded_bytes()) {
         return setting;
     }

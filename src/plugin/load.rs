@@ -94,7 +94,7 @@ impl Plugin {
         let load = move || Self::load_untried(&{ claim }.0, log::plugin_severity());
         let plugin = match is_proven {
             // On this thread, as in the trial: the plugin may need Python's lock, or its state.
-            true => host::julia::shielded(|| host::blocking(load))?,
+            true => host::ctrl_c::shielded(|| host::blocking(load))?,
             false => wait::offload_until(Some(timeout.deadline()), load)?
                 .ok_or_else(|| timeout.error("this process, though not in a fresh one,"))?,
         };

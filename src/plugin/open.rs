@@ -1,12 +1,15 @@
 //! The steps that bring a plugin's library into this process, unguarded.
 
-use std::io::Read;
+use std::env::consts::{ARCH, OS};
+use std::fs::File;
 use std::path::Path;
 
+use object::{FileKind, Object, ReadCache};
+
 use crate::error::{Context, Error, Result};
-use crate::host::exceptions;
 use crate::host::os::imports;
 use crate::host::os::library::Library;
+use crate::host::{exceptions, settings};
 use crate::pjrt::Api;
 use crate::pjrt::sys::*;
 
@@ -19,25 +22,16 @@ pub fn library(path: &Path) -> Result<Library> {
 
 /// The loader says "No such file" of a library that is missing, incomplete or for another machine.
 fn explain(path: &Path, cause: &str) -> Error {
-    const MACHINES: [(u8, &str); 6] = [
-        (3, "x86"),
-        (21, "powerpc64"),
-        (40, "arm"),
-        (62, "x86_64"),
-        (183, "aarch64"),
-        (243, "riscv64"),
-    ];
-    let (mut header, ours) = ([0; 20], std::env::consts::ARCH);
-    let read = std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut header));
-    let machine = MACHINES.iter().find(|(code, _)| [*code, 0] == header[18..]);
-    match machine.map_or("an unknown one", |(_, name)| name) {
-        _ if read.is_err() || std::env::consts::OS != "linux" => error!(NotFound, "{cause}"),
-        _ if !header.starts_with(b"\x7fELF") => {
-            error!(InvalidArgument, "it is not a shared library for Linux ({cause})")
-        }
-        theirs if theirs != ours => error!(
+    let (Ok(file), "linux") = (File::open(path).map(ReadCache::new), OS) else {
+        return error!(NotFound, "{cause}");
+    };
+    let is_elf = matches!(FileKind::parse(&file), Ok(FileKind::Elf32 | FileKind::Elf64));
+    match object::File::parse(&file).map(|file| format!("{:?}", file.architecture()).to_lowercase())
+    {
+        _ if !is_elf => error!(InvalidArgument, "it is not a shared library for Linux ({cause})"),
+        Ok(theirs) if theirs != ARCH => error!(
             FailedPrecondition,
-            "it is built for another architecture: {theirs}, and this machine is {ours}"
+            "it is built for another architecture: {theirs}, and this machine is {ARCH}"
         ),
         _ if cause.contains("cannot open shared object file") => error!(
             NotFound,
@@ -60,7 +54,7 @@ pub fn table(library: Library, log_severity: usize) -> Result<Api> {
         Api::new(exceptions::catch(|| get_api()).context(|| "GetPjrtApi failed")?)?
     };
     // XLA takes its log level from this variable alone, and without it prints everything.
-    if std::env::var_os("TF_CPP_MIN_LOG_LEVEL").is_none()
+    if !settings::has_xla_log_level()
         && let Err(reason) = imports::quieten(api.code_address(), log_severity)
     {
         tracing::info!("cannot filter the plugin's log: {reason}");

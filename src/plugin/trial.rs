@@ -18,7 +18,6 @@ use crate::pjrt::Value;
 use crate::pjrt::sys::*;
 use crate::worker::{Channel, Child, Heard};
 
-const DEFAULT_TIMEOUT: f64 = 120.0;
 const FORKS: usize = 6;
 /// Warnings and errors, which often hold the cause of a later abort.
 const LOG_SEVERITY: usize = 1;
@@ -35,15 +34,7 @@ pub struct Timeout {
 
 impl Timeout {
     pub fn start() -> Result<Self> {
-        let text = std::env::var("REACTANT_PLUGIN_TIMEOUT").unwrap_or_default();
-        let seconds = if text.is_empty() { Ok(DEFAULT_TIMEOUT) } else { text.trim().parse() };
-        let Some(seconds) = seconds.ok().filter(|&seconds: &f64| seconds > 0.0) else {
-            bail!(
-                InvalidArgument,
-                "REACTANT_PLUGIN_TIMEOUT is {text:?}, and must be a positive number of seconds"
-            );
-        };
-        Ok(Self { start: Instant::now(), length: Duration::from_secs_f64(seconds.min(1e9)) })
+        Ok(Self { start: Instant::now(), length: host::settings::plugin_timeout()? })
     }
 
     pub fn deadline(self) -> Instant {

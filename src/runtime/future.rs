@@ -10,7 +10,7 @@ use super::Client;
 use super::execute::in_flight;
 use crate::distributed::Agent;
 use crate::error::Result;
-use crate::handlers::Team;
+use crate::handlers::SharedFailure;
 use crate::host;
 use crate::host::callback;
 use crate::host::wait::Signal;
@@ -195,8 +195,12 @@ impl Future {
     }
 
     /// Ends when all `parts` have, or when one fails. It keeps none of their events.
-    pub(crate) fn all(parts: &[Arc<Self>], team: Option<Arc<Team>>) -> Result<Arc<Self>> {
-        if team.is_none() && (parts[0].is_joint() || parts.iter().all(|part| part.has_succeeded()))
+    pub(crate) fn all(
+        parts: &[Arc<Self>],
+        shared: Option<Arc<SharedFailure>>,
+    ) -> Result<Arc<Self>> {
+        if shared.is_none()
+            && (parts[0].is_joint() || parts.iter().all(|part| part.has_succeeded()))
         {
             return Ok(parts[0].clone());
         }
@@ -209,12 +213,13 @@ impl Future {
         let all = Arc::new(Self { api, event, outcome, signal: signal.clone().into(), job });
         let left = Arc::new(AtomicUsize::new(parts.len()));
         for part in parts {
-            let (all, signal, left, team) =
-                (all.clone(), signal.clone(), left.clone(), team.clone());
+            let (all, signal, left, shared) =
+                (all.clone(), signal.clone(), left.clone(), shared.clone());
             let count = move |outcome: Result<()>| {
                 if outcome.is_err() || left.fetch_sub(1, AcqRel) == 1 {
-                    let _ =
-                        all.outcome.set(team.map_or(Ok(()), |team| team.outcome()).and(outcome));
+                    let _ = all
+                        .outcome
+                        .set(shared.map_or(Ok(()), |shared| shared.outcome()).and(outcome));
                     signal.set();
                 }
             };

@@ -4,12 +4,10 @@ use crate::error::Result;
 use crate::host;
 use crate::host::os::limits;
 
-/// The variables that take the place of XLA's count of cores. The first that is set wins.
-pub const SETTINGS: [&str; 2] = ["PJRT_NPROC", "NPROC"];
-
 /// A client has two pools, each as large as the cores or the CPU devices, and a thread for launches.
 pub fn require_for_client(cpu_devices: usize) -> Result<()> {
-    let set = SETTINGS.iter().find_map(|name| std::env::var(name).ok()?.trim().parse().ok());
+    let set = host::settings::xla_cores();
+    let set = set.iter().flatten().find_map(|text| text.to_str()?.trim().parse().ok());
     let pool = set.unwrap_or_else(limits::cores).max(cpu_devices);
     host::blocking(|| limits::require_threads(pool.saturating_mul(2).saturating_add(1)))
 }

@@ -8,8 +8,7 @@ use std::process::{Command, Stdio};
 
 use crate::error::{Context, Result};
 use crate::host::folders;
-
-const SETTING: &str = "REACTANT_PYTHON";
+use crate::host::settings::PYTHON;
 
 /// Prints the interpreter's own path, which gets past the shims of version managers.
 const PROBE: &str = "import sys, ctypes
@@ -21,7 +20,7 @@ fn record() -> Result<PathBuf> {
 }
 
 pub(crate) fn for_worker() -> Result<PathBuf> {
-    if let Some(path) = folders::setting(SETTING) {
+    if let Some(path) = PYTHON.get() {
         return Ok(path);
     }
     fs::read_to_string(record()?).map(PathBuf::from).map_err(|_| {
@@ -45,11 +44,11 @@ pub fn choose(python: &str) -> Result<()> {
 
 /// Finds CPython 3.11, the one version that Enzyme's wheel loads into.
 pub fn find() -> Result<String> {
-    if let Some(python) = folders::setting(SETTING) {
+    if let Some(python) = PYTHON.get() {
         return probe(&python).ok_or_else(|| {
             error!(
                 FailedPrecondition,
-                "{SETTING} is {python:?}, which is not CPython 3.11 with ctypes"
+                "{PYTHON} is {python:?}, which is not CPython 3.11 with ctypes"
             )
         });
     }
@@ -62,7 +61,7 @@ pub fn find() -> Result<String> {
         None => bail!(
             FailedPrecondition,
             "Enzyme's passes need CPython 3.11, and none was found. Get it from your package \
-             manager or with `uv python install 3.11`, or set {SETTING} to its path. Then run \
+             manager or with `uv python install 3.11`, or set {PYTHON} to its path. Then run \
              this command again"
         ),
     }

@@ -39,7 +39,7 @@ static POOL: OnceLock<Pool> = OnceLock::new();
 
 /// Has the loaded library that contains `address` allocate from the pool.
 pub fn attach(address: usize) -> Result<()> {
-    if std::env::var_os("REACTANT_MEMORY_POOL").is_some_and(|value| value == "0") {
+    if !super::settings::uses_memory_pool() {
         bail!(Cancelled, "REACTANT_MEMORY_POOL is 0");
     }
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());

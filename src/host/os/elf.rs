@@ -5,31 +5,22 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use libc::{Elf64_Phdr, Elf64_Sym};
+use object::NativeEndian;
+use object::elf::*;
 use parking_lot::Mutex;
 
 use crate::error::Result;
 
-const DT_NEEDED: i64 = 1;
-const DT_PLTRELSZ: i64 = 2;
-const DT_STRTAB: i64 = 5;
-const DT_SYMTAB: i64 = 6;
-const DT_RELA: i64 = 7;
-const DT_RELASZ: i64 = 8;
-const DT_JMPREL: i64 = 23;
-
-/// The relocation types GLOB_DAT and JUMP_SLOT.
-const SLOT_TYPES: [u32; 2] = if cfg!(target_arch = "aarch64") { [1025, 1026] } else { [6, 7] };
+const SLOT_TYPES: [RelocationType; 2] = match cfg!(target_arch = "aarch64") {
+    true => [R_AARCH64_GLOB_DAT, R_AARCH64_JUMP_SLOT],
+    false => [R_X86_64_GLOB_DAT, R_X86_64_JUMP_SLOT],
+};
 
 /// Libraries that never free a block which their caller got from `aligned_alloc`.
 const SYSTEM_LIBRARIES: [&str; 8] =
     ["libc.", "libm.", "libdl.", "librt.", "libpthread.", "libstdc++.", "libgcc_s.", "ld-linux"];
 
-#[repr(C)]
-struct Rela {
-    offset: usize,
-    info: u64,
-    addend: i64,
-}
+type Rela = Rela64<NativeEndian>;
 
 pub struct Slot {
     value: &'static AtomicUsize,
@@ -147,20 +138,21 @@ impl Library {
         self.segments(libc::PT_LOAD).any(|segment| segment.contains(&address))
     }
 
-    fn dynamic(self) -> impl Iterator<Item = (i64, usize)> {
+    fn dynamic(self) -> impl Iterator<Item = (DynamicTag, usize)> {
         self.segments(libc::PT_DYNAMIC)
-            .flat_map(|segment| segment.step_by(16))
-            // SAFETY: the dynamic segment is an array of 16-byte pairs of tag and value.
-            .map(|entry| unsafe { (*(entry as *const i64), *((entry + 8) as *const usize)) })
-            .take_while(|&(tag, _)| tag != 0)
+            .flat_map(|segment| segment.step_by(size_of::<Dyn64<NativeEndian>>()))
+            // SAFETY: the dynamic segment is an array of these.
+            .map(|entry| unsafe { &*(entry as *const Dyn64<NativeEndian>) })
+            .map(|entry| (entry.d_tag.get(NativeEndian), entry.d_val.get(NativeEndian) as usize))
+            .take_while(|&(tag, _)| tag != DT_NULL)
     }
 
-    fn value(self, wanted: i64) -> usize {
+    fn value(self, wanted: DynamicTag) -> usize {
         self.dynamic().find(|&(tag, _)| tag == wanted).map_or(0, |(_, value)| value)
     }
 
     /// glibc makes these addresses absolute when it loads a library, and musl does not.
-    fn table(self, tag: i64) -> usize {
+    fn table(self, tag: DynamicTag) -> usize {
         let value = self.value(tag);
         if value < self.base { self.base + value } else { value }
     }
@@ -179,10 +171,10 @@ impl Library {
                 // SAFETY: the loader has just walked the same table.
                 unsafe { std::slice::from_raw_parts(self.table(table) as *const Rela, count) }
             })
-            .filter(|rela| rela.info >> 32 != 0)
+            .filter(|rela| rela.r_sym(NativeEndian, false) != 0)
             .map(move |rela| {
                 // SAFETY: a relocation names an entry of the library's symbol table.
-                let symbol = unsafe { *symbols.add((rela.info >> 32) as usize) };
+                let symbol = unsafe { *symbols.add(rela.r_sym(NativeEndian, false) as usize) };
                 (self.string(symbol.st_name as usize), rela)
             })
     }
@@ -191,7 +183,7 @@ impl Library {
         let mut slots = [const { Vec::new() }; N];
         for (name, rela) in self.imports() {
             let Some(index) = names.iter().position(|wanted| *wanted == name) else { continue };
-            if !SLOT_TYPES.contains(&(rela.info as u32)) {
+            if !SLOT_TYPES.contains(&rela.r_type(NativeEndian, false)) {
                 bail!(Unimplemented, "the plugin keeps a pointer to {name:?} in its data");
             }
             slots[index].push(self.slot(name, rela)?);
@@ -200,7 +192,7 @@ impl Library {
     }
 
     fn slot(self, name: &CStr, rela: &Rela) -> Result<Slot> {
-        let address = self.base + rela.offset;
+        let address = self.base + rela.r_offset.get(NativeEndian) as usize;
         // SAFETY: a slot is an aligned word that lives as long as the library.
         let value = unsafe { AtomicUsize::from_ptr(address as *mut usize) };
         // The loader would overwrite a slot that it has yet to bind.

@@ -12,13 +12,13 @@ use crate::error::Result;
 /// Fails unless this many more threads can run. Only starting them tells: a limit counts the other
 /// processes of the user or of the container too.
 pub fn require_threads(count: usize) -> Result<()> {
-    let held = RwLock::new(());
+    let lock = RwLock::new(());
     let wait = || {
-        drop(held.read());
+        drop(lock.read());
         system::thread_id()
     };
     let ids: Vec<_> = thread::scope(|scope| {
-        let hold = held.write();
+        let hold = lock.write();
         let start = |_| thread::Builder::new().stack_size(64 << 10).spawn_scoped(scope, wait).ok();
         let threads: Vec<_> = (0..count).map_while(start).collect();
         drop(hold);

@@ -15,7 +15,7 @@ pub mod imports {
     }
 
     pub fn quieten(_address: usize, _least_severity: usize) -> crate::error::Result<()> {
-        Err(crate::host::unsupported().into())
+        Err(super::unsupported().into())
     }
 }
 
@@ -53,7 +53,7 @@ pub mod memory_pool {
     }
 
     pub fn attach(_address: usize) -> crate::error::Result<()> {
-        Err(crate::host::unsupported().into())
+        Err(super::unsupported().into())
     }
 
     pub fn stats() -> Option<Stats> {
@@ -78,7 +78,7 @@ pub mod worker {
     }
 
     pub fn connect(_: &mut std::process::Command) -> io::Result<(Channel, Printed)> {
-        Err(crate::host::unsupported())
+        Err(super::unsupported())
     }
 
     impl Channel {
@@ -109,11 +109,11 @@ pub mod worker {
 
     impl Child {
         pub fn fork(_: impl FnOnce(&Channel)) -> io::Result<Self> {
-            Err(crate::host::unsupported())
+            Err(super::unsupported())
         }
 
         pub fn spawn(_: &[(&str, &OsStr)]) -> io::Result<Self> {
-            Err(crate::host::unsupported())
+            Err(super::unsupported())
         }
 
         pub fn listen(&self, _: Option<Instant>) -> crate::error::Result<Heard> {
@@ -184,7 +184,7 @@ pub mod thread_variable {
             _: usize,
             _: &std::ffi::CStr,
         ) -> crate::error::Result<Self> {
-            Err(crate::host::unsupported().into())
+            Err(super::unsupported().into())
         }
 
         pub fn raised<R>(&self, work: impl FnOnce() -> R) -> R {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed, Ordering::SeqCst};
 
 use crate::error::Result;
-use crate::host::collector::Held;
+use crate::host::collector::LiveBytes;
 use crate::pjrt::sys::*;
 use crate::pjrt::{ElementType, slice};
 use crate::runtime::{Device, Shape};
@@ -26,7 +26,7 @@ pub struct Storage {
     address: AtomicUsize,
     /// How many of the references are [`Pin`]s.
     pins: AtomicUsize,
-    _held: Held,
+    _live: LiveBytes,
 }
 
 // SAFETY: PJRT's objects may be used from any thread.
@@ -45,7 +45,7 @@ impl Storage {
     pub fn owned_by(owner: Owner, device: Device, raw: Raw, bytes: usize) -> Arc<Self> {
         device.usage.add(bytes);
         let (address, pins) = (AtomicUsize::new(0), AtomicUsize::new(0));
-        Arc::new(Self { device, raw, owner, bytes, address, pins, _held: Held::new(bytes) })
+        Arc::new(Self { device, raw, owner, bytes, address, pins, _live: LiveBytes::new(bytes) })
     }
 
     /// Where its bytes are, in the device's memory. The buffer must be ready.

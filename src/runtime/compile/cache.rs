@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader};
 use std::sync::LazyLock;
 
 use crate::host::disk_cache::Key;
-use crate::runtime::{Client, Source, threads};
+use crate::runtime::{Client, Source};
 
 /// XLA compiles for this processor's features, and splits loops for its number of cores.
 static PROCESSOR: LazyLock<Option<String>> = LazyLock::new(|| {
@@ -16,7 +16,7 @@ static PROCESSOR: LazyLock<Option<String>> = LazyLock::new(|| {
     let first_core = lines.take_while(|line| !line.is_empty());
     let fields: String =
         first_core.filter(|line| FIELDS.iter().any(|field| line.starts_with(field))).collect();
-    let limits = threads::SETTINGS.map(std::env::var_os);
+    let limits = crate::host::settings::xla_cores();
     Some(format!("{fields} {:?} {limits:?}", std::thread::available_parallelism().ok()?))
 });
 

@@ -33,7 +33,7 @@ pub fn choose(client: &Client, source: &Source) -> Vec<Setting> {
 
 /// It cannot run AVX-512, which the compile worker and the cache would otherwise give it.
 fn is_under_valgrind() -> bool {
-    let preloaded = std::env::var("LD_PRELOAD").unwrap_or_default();
+    let preloaded = crate::host::settings::preloaded_libraries();
     cfg!(target_arch = "x86_64") && preloaded.contains("vgpreload")
 }
 

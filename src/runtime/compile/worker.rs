@@ -112,7 +112,7 @@ fn ready_worker(client: &Client) -> Result<Option<Child>> {
     let is_possible = client.is_cpu
         && api.has::<PJRT_Executable_Serialize>()
         && api.has::<PJRT_Executable_DeserializeAndLoad>()
-        && std::env::var_os("REACTANT_COMPILE_WORKER").is_none_or(|value| value != "0");
+        && host::settings::uses_compile_worker();
     let Some(path) = plugin.path.as_ref().filter(|_| is_possible) else { return Ok(None) };
     let setup = Setup {
         plugin: path.as_os_str().as_encoded_bytes().into(),

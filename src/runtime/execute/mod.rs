@@ -13,7 +13,7 @@ use smallvec::{SmallVec, smallvec};
 use super::buffer::storage::{Owner, Storage};
 use super::{Buffer, Device, Executable, Future, Signature};
 use crate::error::{Context, Result};
-use crate::handlers::Team;
+use crate::handlers::SharedFailure;
 use crate::host::{callback, collector};
 use crate::pjrt::sys::*;
 use crate::pjrt::{ElementType, Roomy};
@@ -178,7 +178,7 @@ impl Executable {
         devices: &[Device],
         arguments: &[Arc<Buffer>],
         donatable: &[u8],
-        team: Option<Arc<Team>>,
+        shared: Option<Arc<SharedFailure>>,
     ) -> Result<Launch> {
         let count = arguments.len() / devices.len();
         let mut storages = List::with_capacity(arguments.len());
@@ -201,7 +201,7 @@ impl Executable {
         // SAFETY: the lists have the program's counts, and `storages` keeps the buffers alive.
         let mut call = || unsafe {
             let mut options = Roomy::new(PJRT_ExecuteOptions {
-                launch_id: team.as_ref().map_or(0, |team| team.id),
+                launch_id: shared.as_ref().map_or(0, |shared| shared.id),
                 non_donatable_input_indices: kept.as_ptr(),
                 num_non_donatable_input_indices: kept.len(),
                 ..Default::default()
@@ -256,9 +256,9 @@ impl Executable {
             });
         }
         let mut parts = Vec::new();
-        if team.is_some() {
+        if shared.is_some() {
             parts = futures.into_vec();
-            futures = smallvec![Future::all(&parts, team)?; devices.len()];
+            futures = smallvec![Future::all(&parts, shared)?; devices.len()];
         }
         let mut results = SmallVec::with_capacity(outputs.len());
         for ((device, future), outputs) in

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use super::in_flight;
 use crate::error::{Context, Result};
-use crate::handlers::Team;
+use crate::handlers::SharedFailure;
 use crate::host::os;
 use crate::host::wait;
 use crate::plugin::Plugin;
@@ -50,7 +50,7 @@ impl Executable {
         for (index, argument) in arguments.iter().enumerate() {
             argument.ready_storage().context(|| format!("argument {}", index % count))?;
         }
-        self.launch(devices, arguments, donatable, Some(Team::new(devices.len())))
+        self.launch(devices, arguments, donatable, Some(SharedFailure::new(devices.len())))
     }
 }
 
