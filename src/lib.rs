@@ -20,6 +20,7 @@ pub mod ifrt;
 pub mod pjrt;
 pub mod plugin;
 pub mod profile;
+/// cbindgen:ignore
 pub mod proto;
 pub mod runtime;
 pub mod sharding;

@@ -8,7 +8,8 @@ use super::convert::{fill, malloc_copy};
 use super::handle::{Handle, handle};
 use super::hlo::{HeldHloModule, Lender, style};
 use crate::error::Result;
-use crate::hlo::{Computation, FUSION_KINDS, Instruction, opcode_name};
+use crate::hlo::{FUSION_KINDS, opcode_name};
+use crate::proto::hlo::{Computation, Instruction};
 
 /// A function within an HLO module. It is valid until the module is freed.
 pub struct HloComputation;

@@ -6,6 +6,7 @@ use prost::Message;
 use tonic::Status;
 
 use crate::error::{Code, Error};
+use crate::proto::messages;
 
 pub const PATH: &str = "/xla.coordination.CoordinationService/";
 
@@ -16,14 +17,6 @@ pub const MAX_MESSAGE: usize = 256 << 20;
 pub const DISCONNECTED: i32 = 2;
 pub const CONNECTED: i32 = 3;
 pub const FAILED: i32 = 4;
-
-/// Each field is `tag name: type [prost's kind]`.
-macro_rules! messages {
-    ($($name:ident { $($tag:literal $field:ident: $type:ty [$($kind:tt)+]),* $(,)? })*) => {$(
-        #[derive(Clone, PartialEq, Message)]
-        pub struct $name { $(#[prost($($kind)+, tag = $tag)] pub $field: $type),* }
-    )*};
-}
 
 messages! {
     Incarnations { 1 node: i32 [int32], 2 own: u64 [fixed64], 3 service: u64 [fixed64] }

@@ -3,29 +3,17 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use prost::Message;
 use tempfile::TempDir;
 
-use super::{Style, graph};
+use super::Style;
 use crate::error::{Context, Result};
 use crate::host::os::limits;
-use crate::proto::open_message::{Fields, Record};
+use crate::proto::compile_options::debug::*;
+use crate::proto::hlo::HloProto;
+use crate::proto::open_message::{OpenMessage, Record};
 use crate::runtime::compile::loaded::Loaded;
 use crate::runtime::{Client, Executable, Options, Source};
-
-// DebugOptions
-const BACKEND_OPTIMIZATION_LEVEL: u32 = 31;
-const DUMP_TO: u32 = 109;
-const MODULE_PATTERN: u32 = 110;
-const PASS_PATTERN: u32 = 111;
-const AS_TEXT: u32 = 112;
-const AS_PROTO: u32 = 113;
-/// As dot, as a URL and as HTML; snapshots, timestamps and compression.
-const UNWANTED: [u32; 6] = [114, 115, 116, 118, 131, 151];
-const MAX_MODULES: u32 = 132;
-const WITHOUT_METADATA: u32 = 153;
-const AS_LONG_TEXT: u32 = 164;
-const ENABLE_DUMPING: u32 = 253;
-const LARGE_CONSTANTS: u32 = 290;
 
 #[derive(Clone, Copy)]
 pub enum Stage {
@@ -56,7 +44,7 @@ pub fn optimized(executable: &Executable, style: Style) -> Result<String> {
 pub fn unoptimized(client: &Arc<Client>, source: &Arc<Source>, style: Style) -> Result<Dump> {
     let dump = Dump::new()?;
     let mut debug = dump.options(style, Stage::Before);
-    debug.set(BACKEND_OPTIMIZATION_LEVEL, Record::integer(0));
+    debug.set(BACKEND_OPTIMIZATION_LEVEL, 0);
     match Executable::compile_here(client, source.clone(), Options::default().with_dumps(debug)) {
         Err(error) if dump.find(Stage::Before, ".txt").is_err() => Err(error),
         _ => Ok(dump),
@@ -69,22 +57,22 @@ impl Dump {
     }
 
     /// These override any dump options of the user's.
-    fn options(&self, style: Style, stage: Stage) -> Fields {
-        let (mut debug, short) = (Fields::default(), style == Style::Short);
+    fn options(&self, style: Style, stage: Stage) -> OpenMessage {
+        let (mut debug, short) = (OpenMessage::default(), style == Style::Short);
         debug.set(DUMP_TO, Record::delimited(self.0.path().as_os_str().as_encoded_bytes()));
-        debug.set(MODULE_PATTERN, Record::delimited(b""));
-        debug.set(PASS_PATTERN, Record::delimited(b""));
-        debug.set(MAX_MODULES, Record::integer(-1));
+        debug.set(DUMP_MODULE_PATTERN, Record::delimited(b""));
+        debug.set(DUMP_PASS_PATTERN, Record::delimited(b""));
+        debug.set(DUMP_MAX_MODULES, -1);
         let flags = [
             (ENABLE_DUMPING, true),
-            (AS_TEXT, true),
-            (AS_PROTO, matches!(stage, Stage::Before)),
-            (AS_LONG_TEXT, !short),
-            (WITHOUT_METADATA, short),
-            (LARGE_CONSTANTS, short),
+            (DUMP_AS_TEXT, true),
+            (DUMP_AS_PROTO, matches!(stage, Stage::Before)),
+            (DUMP_AS_LONG_TEXT, !short),
+            (DUMP_WITHOUT_METADATA, short),
+            (DUMP_LARGE_CONSTANTS, short),
         ];
-        for (field, flag) in flags.into_iter().chain(UNWANTED.map(|field| (field, false))) {
-            debug.set(field, Record::integer(flag.into()));
+        for (field, flag) in flags.into_iter().chain(OTHER_DUMPS.map(|field| (field, false))) {
+            debug.set(field, flag);
         }
         debug
     }
@@ -95,7 +83,7 @@ impl Dump {
 
     /// The `HloModuleProto`.
     pub fn proto(&self, stage: Stage) -> Result<Vec<u8>> {
-        graph::module_in(&self.read(stage, ".hlo.pb")?)
+        Ok(HloProto::decode(&*self.read(stage, ".hlo.pb")?)?.module)
     }
 
     fn read(&self, stage: Stage, extension: &str) -> Result<Vec<u8>> {

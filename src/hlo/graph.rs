@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use prost::Message;
 
 use crate::error::Result;
-use crate::proto::open_message::{Fields, Record};
+use crate::proto::hlo::{Computation, Instruction, Module};
 
 pub const FUSION_KINDS: [&str; 4] = ["kLoop", "kInput", "kOutput", "kCustom"];
 
@@ -39,51 +39,14 @@ pub fn opcode_name(code: u8) -> Result<String> {
     name.ok_or_else(|| error!(InvalidArgument, "{code} is not an HLO opcode"))
 }
 
-/// The `HloModuleProto` in an `HloProto` or an `HloModuleProtoWithConfig`.
-pub fn module_in(wrapper: &[u8]) -> Result<Vec<u8>> {
-    let records = Fields::decode(wrapper)?.0.remove(&1).unwrap_or_default();
-    Ok(records.iter().map(Record::contents).collect::<Result<Vec<_>>>()?.concat())
-}
-
 pub struct Graph {
     computations: HashMap<i64, Computation>,
     pub entry: i64,
 }
 
-#[derive(Message)]
-struct ModuleProto {
-    #[prost(message, repeated, tag = "3")]
-    computations: Vec<Computation>,
-    #[prost(int64, tag = "6")]
-    entry_computation_id: i64,
-}
-
-#[derive(Message)]
-pub struct Computation {
-    #[prost(string, tag = "1")]
-    pub name: String,
-    /// XLA writes them in post-order.
-    #[prost(message, repeated, tag = "2")]
-    pub instructions: Vec<Instruction>,
-    #[prost(int64, tag = "5")]
-    id: i64,
-}
-
-#[derive(Message)]
-pub struct Instruction {
-    #[prost(string, tag = "1")]
-    pub name: String,
-    #[prost(string, tag = "2")]
-    opcode: String,
-    #[prost(string, tag = "11")]
-    fusion_kind: String,
-    #[prost(int64, repeated, tag = "38")]
-    called_computation_ids: Vec<i64>,
-}
-
 impl Graph {
-    pub(crate) fn decode(proto: &[u8]) -> Result<Self> {
-        let ModuleProto { computations, entry_computation_id: entry } = ModuleProto::decode(proto)?;
+    pub(super) fn decode(proto: &[u8]) -> Result<Self> {
+        let Module { computations, entry_computation_id: entry, .. } = Module::decode(proto)?;
         let by_id = computations.into_iter().map(|computation| (computation.id, computation));
         Ok(Self { computations: by_id.collect(), entry })
     }

@@ -9,15 +9,17 @@ mod toolkit;
 use std::sync::Arc;
 
 use once_cell::sync::OnceCell;
+use prost::Message;
 
 use crate::compiler::mlir::MlirModule;
 use crate::compiler::program;
 use crate::error::{Context, Result};
 use crate::host;
+use crate::proto::hlo::{Computation, HloProto, Instruction};
 use crate::runtime::{Client, Executable, Source};
 pub use analysis::{Cost, MemoryUsage};
 use dump::Stage;
-pub use graph::{Computation, FUSION_KINDS, Graph, Instruction, opcode_name};
+pub use graph::{FUSION_KINDS, Graph, opcode_name};
 use listing::Listing;
 
 /// XLA's sets of print options, as Reactant.jl numbers them.
@@ -75,7 +77,9 @@ impl Module {
     /// Its `HloModuleProto`.
     fn proto(&self) -> Result<Vec<u8>> {
         match &self.origin {
-            Origin::Optimized(executable) => graph::module_in(&executable.optimized_program()?),
+            Origin::Optimized(executable) => {
+                Ok(HloProto::decode(&*executable.optimized_program()?)?.module)
+            }
             Origin::Converted(_, proto) | Origin::Parsed(proto) => Ok(proto.clone()),
         }
     }

@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use prost::Message;
-
 use super::global_shapes::Declared;
 use super::{Array, Placement};
 use crate::error::{Context, Result};
@@ -149,17 +147,15 @@ impl Executable {
         if self.devices.len() == count {
             return Ok(self.devices.clone());
         }
-        let build = CompileOptions::decode(&*self.options.encode())?.build;
-        let assignment = build.and_then(|build| build.assignment);
-        let Some(Assignment { partitions }) = assignment.filter(|_| !self.devices.is_empty())
-        else {
+        let partitions = self.options.device_assignment()?.partitions;
+        if partitions.is_empty() || self.devices.is_empty() {
             bail!(
                 InvalidArgument,
                 "the program needs a device_assignment with a device of this process"
             );
-        };
+        }
         let ids = (0..self.num_replicas).flat_map(|replica| {
-            partitions.iter().filter_map(move |partition| partition.replicas.get(replica))
+            partitions.iter().filter_map(move |partition| partition.of_replicas.get(replica))
         });
         ids.map(|&id| self.client().device(id as i32)).collect()
     }
@@ -238,30 +234,4 @@ impl Slot {
         let shards = buffers.zip(&self.shards).map(trim).collect::<Result<_>>()?;
         Ok(Array { shape: self.shape.clone(), placement: self.placement.clone(), shards })
     }
-}
-
-// The fields that we read of XLA's compile_options.proto and xla_data.proto.
-
-#[derive(Message)]
-struct CompileOptions {
-    #[prost(message, optional, tag = "3")]
-    build: Option<BuildOptions>,
-}
-
-#[derive(Message)]
-struct BuildOptions {
-    #[prost(message, optional, tag = "9")]
-    assignment: Option<Assignment>,
-}
-
-#[derive(Message)]
-struct Assignment {
-    #[prost(message, repeated, tag = "3")]
-    partitions: Vec<Partition>,
-}
-
-#[derive(Message)]
-struct Partition {
-    #[prost(int64, repeated, tag = "1")]
-    replicas: Vec<i64>,
 }

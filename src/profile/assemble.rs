@@ -3,11 +3,14 @@
 use std::collections::BTreeMap;
 use std::time::{Instant, SystemTime};
 
+use prost::Message;
+
 use super::execution::Program;
-use super::xspace::{Builder, Value, XEvent, XEventMetadata, XPlane, XSpace};
+use super::plane_builder::Builder;
 use crate::host::os::system;
 use crate::host::trace::{Event, MAX_EVENTS, Recording, Track};
-use crate::proto::open_message::Fields;
+use crate::proto::hlo::HloProto;
+use crate::proto::xplane::{Value, XEvent, XEventMetadata, XPlane, XSpace};
 
 const HOST_PLANE: &str = "/host:CPU";
 const PROGRAMS_PLANE: &str = "/host:metadata";
@@ -114,14 +117,12 @@ fn start_in_turn(events: &mut [Event], stop: Instant) {
 
 /// The programs' HLO, for xprof's graph viewer.
 fn programs_plane(programs: &[Program]) -> XPlane {
-    const MODULE: u32 = 1;
     let mut plane = Builder::new(PROGRAMS_PLANE);
     for Program { id, name, executable } in programs {
         let bytes = executable.optimized_program().ok();
         let bytes = bytes.filter(|bytes| bytes.len() <= MAX_PROGRAM_BYTES);
-        let Some(Ok(mut proto)) = bytes.as_deref().map(Fields::decode) else { continue };
-        proto.0.retain(|&field, _| field == MODULE);
-        let stats = vec![plane.stat("Hlo Proto", Value::Bytes(proto.encode()))];
+        let Some(Ok(proto)) = bytes.as_deref().map(HloProto::decode) else { continue };
+        let stats = vec![plane.stat("Hlo Proto", Value::Bytes(proto.encode_to_vec()))];
         // xprof makes a file of this name.
         let name = format!("{}({id})", name.replace('/', "_"));
         let metadata = XEventMetadata { id: *id, name, stats, ..Default::default() };

@@ -7,7 +7,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use serde_json::{Value as Json, json};
 
-use super::xspace::{Value, XEvent, XPlane, XSpace};
+use crate::proto::xplane::{Value, XEvent, XPlane, XSpace};
 
 pub fn write_compressed(space: &XSpace, out: impl Write) -> io::Result<()> {
     let mut out = BufWriter::new(GzEncoder::new(out, Compression::fast()));

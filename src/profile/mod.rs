@@ -3,9 +3,9 @@
 mod assemble;
 mod chrome;
 mod execution;
+mod plane_builder;
 mod server;
 pub mod tools;
-mod xspace;
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -23,42 +23,16 @@ use crate::host::os::system;
 use crate::host::trace::{self, Span};
 use crate::pjrt::Profiler;
 use crate::plugin::Plugin;
+use crate::proto::profiler::{ConfigValue, ProfileOptions};
+use crate::proto::xplane::XSpace;
 use assemble::{Origin, assemble};
 pub(crate) use execution::ExecutionSpan;
 use execution::PROGRAMS;
 pub use server::Server;
-use xspace::XSpace;
 
 /// The ends of the files' names, which begin with the machine's.
 const XSPACE_FILE: &str = "xplane.pb";
 const TRACE_FILE: &str = "trace.json.gz";
-
-/// XLA's `ProfileOptions`, which plugins are given.
-#[derive(Message)]
-struct ProfileOptions {
-    #[prost(uint32, tag = "2")]
-    host_tracer_level: u32,
-    #[prost(uint32, tag = "3")]
-    device_tracer_level: u32,
-    #[prost(uint32, tag = "5")]
-    version: u32,
-    #[prost(bool, tag = "7")]
-    enable_hlo_proto: bool,
-    #[prost(uint64, tag = "9")]
-    duration_ms: u64,
-    #[prost(btree_map = "string, message", tag = "12")]
-    advanced_configuration: BTreeMap<String, ConfigValue>,
-}
-
-#[derive(PartialEq, Message)]
-struct ConfigValue {
-    #[prost(string, optional, tag = "1")]
-    string_value: Option<String>,
-    #[prost(bool, optional, tag = "2")]
-    bool_value: Option<bool>,
-    #[prost(int64, optional, tag = "3")]
-    int64_value: Option<i64>,
-}
 
 /// A profile. It runs until it is first saved or is dropped, and only one runs at a time.
 pub struct Session(Mutex<State>);
@@ -75,13 +49,13 @@ pub struct Files {
 }
 
 impl Session {
-    /// A level of 0 records nothing. `advanced` holds settings for the plugins' tracers.
+    /// A level of 0 records nothing. `advanced` holds options for the plugins' tracers.
     pub fn start(
         host_level: u32,
         device_level: u32,
         advanced: Vec<(String, String)>,
     ) -> Result<Self> {
-        let setting =
+        let option =
             |(key, value)| (key, ConfigValue { string_value: Some(value), ..Default::default() });
         Self::start_with(&ProfileOptions {
             host_tracer_level: host_level,
@@ -89,7 +63,7 @@ impl Session {
             version: 1,
             enable_hlo_proto: true,
             duration_ms: 0,
-            advanced_configuration: advanced.into_iter().map(setting).collect(),
+            advanced_configuration: advanced.into_iter().map(option).collect(),
         })
     }
 

@@ -13,30 +13,11 @@ use tonic::Status;
 use tonic::body::Body;
 use tower::service_fn;
 
-use super::{ProfileOptions, Session, TRACE_FILE, XSPACE_FILE, chrome};
+use super::{Session, TRACE_FILE, XSPACE_FILE, chrome};
 use crate::distributed::network::{self, Task};
 use crate::distributed::service::{listen, unary};
 use crate::error::{Context, Result};
-
-#[derive(Message)]
-struct ProfileRequest {
-    #[prost(message, required, tag = "4")]
-    opts: ProfileOptions,
-}
-
-#[derive(Message)]
-struct ProfileResponse {
-    #[prost(message, repeated, tag = "6")]
-    tool_data: Vec<ToolData>,
-}
-
-#[derive(Message)]
-struct ToolData {
-    #[prost(string, tag = "1")]
-    name: String,
-    #[prost(bytes, tag = "2")]
-    data: Vec<u8>,
-}
+use crate::proto::profiler::{ProfileOptions, ProfileRequest, ProfileResponse, ToolData};
 
 /// It stops listening when this is dropped.
 pub struct Server {

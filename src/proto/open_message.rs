@@ -8,7 +8,7 @@ use crate::error::Result;
 
 /// The records of each field number.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Fields(pub BTreeMap<u32, Vec<Record>>);
+pub struct OpenMessage(pub BTreeMap<u32, Vec<Record>>);
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Record {
@@ -17,27 +17,30 @@ pub struct Record {
     bytes: Vec<u8>,
 }
 
-impl Record {
-    pub fn integer(value: i64) -> Self {
+impl From<i64> for Record {
+    fn from(value: i64) -> Self {
         let mut bytes = Vec::new();
         encode_varint(value as u64, &mut bytes);
         Self { wire_type: WireType::Varint, bytes }
     }
+}
 
+impl From<bool> for Record {
+    fn from(value: bool) -> Self {
+        i64::from(value).into()
+    }
+}
+
+impl Record {
     /// A string, a message or a packed list.
     pub fn delimited(contents: &[u8]) -> Self {
-        let mut bytes = Self::integer(contents.len() as i64).bytes;
+        let mut bytes = Self::from(contents.len() as i64).bytes;
         bytes.extend(contents);
         Self { wire_type: WireType::LengthDelimited, bytes }
     }
 
-    /// A message of these field numbers and records.
-    pub fn message(records: impl IntoIterator<Item = (u32, Record)>) -> Self {
-        let mut fields = Fields::default();
-        for (number, record) in records {
-            fields.0.entry(number).or_default().push(record);
-        }
-        Self::delimited(&fields.encode())
+    pub fn message(message: &impl prost::Message) -> Self {
+        Self::delimited(&message.encode_to_vec())
     }
 
     /// Zero, false or empty: what a proto3 encoder leaves out.
@@ -69,7 +72,7 @@ impl Record {
     }
 }
 
-impl Fields {
+impl OpenMessage {
     pub fn decode(mut bytes: &[u8]) -> Result<Self> {
         let mut fields = Self::default();
         while !bytes.is_empty() {
@@ -93,8 +96,8 @@ impl Fields {
         bytes
     }
 
-    pub fn set(&mut self, number: u32, record: Record) {
-        self.0.insert(number, vec![record]);
+    pub fn set(&mut self, number: u32, value: impl Into<Record>) {
+        self.0.insert(number, vec![value.into()]);
     }
 
     /// The value of a field that holds an integer. An absent one is zero.
@@ -110,11 +113,17 @@ impl Fields {
         self.0.get(&number).and_then(|records| records.last()).is_none_or(Record::is_zero)
     }
 
+    /// The bytes of a field that holds a message. Several records stand for their merger.
+    pub fn message_bytes(&self, number: u32) -> Result<Vec<u8>> {
+        let records = self.0.get(&number).into_iter().flatten();
+        Ok(records.map(Record::contents).collect::<Result<Vec<_>>>()?.concat())
+    }
+
     /// Removes a field that holds a message, and returns that. An absent one is empty.
     pub fn take_message(&mut self, number: u32) -> Result<Self> {
-        let records = self.0.remove(&number).unwrap_or_default();
-        // Several records of one message stand for their merger.
-        Self::decode(&records.iter().map(Record::contents).collect::<Result<Vec<_>>>()?.concat())
+        let bytes = self.message_bytes(number)?;
+        self.0.remove(&number);
+        Self::decode(&bytes)
     }
 
     /// Puts the entries of these map fields in the order of their keys. Protobuf leaves that open,
@@ -144,18 +153,18 @@ mod tests {
 
         #[test]
         fn every_record_survives(records in prop::collection::vec((1u32..600, any::<i64>(), any::<Option<Vec<u8>>>()), 0..20)) {
-            let mut fields = Fields::default();
+            let mut fields = OpenMessage::default();
             for (number, integer, bytes) in records {
-                let record = bytes.map_or(Record::integer(integer), |bytes| Record::delimited(&bytes));
+                let record = bytes.map_or(Record::from(integer), |bytes| Record::delimited(&bytes));
                 fields.0.entry(number).or_default().push(record);
             }
-            prop_assert_eq!(Fields::decode(&fields.encode()).unwrap(), fields);
+            prop_assert_eq!(OpenMessage::decode(&fields.encode()).unwrap(), fields);
         }
 
         #[test]
         fn any_bytes_are_refused_or_stable(bytes in prop::collection::vec(0u8..24, 0..12)) {
-            if let Ok(fields) = Fields::decode(&bytes) {
-                prop_assert_eq!(Fields::decode(&fields.encode()).unwrap(), fields);
+            if let Ok(fields) = OpenMessage::decode(&bytes) {
+                prop_assert_eq!(OpenMessage::decode(&fields.encode()).unwrap(), fields);
             }
         }
     }

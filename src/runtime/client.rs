@@ -1,6 +1,7 @@
 //! A plugin's client, and its devices.
 
 use std::any::Any;
+use std::borrow::Cow;
 use std::sync::{Arc, OnceLock, Weak};
 
 use once_cell::sync::OnceCell;
@@ -15,7 +16,7 @@ use crate::host::os::thread_variable::ThreadVariable;
 use crate::pjrt::sys::*;
 use crate::pjrt::{Api, Value, slice, text};
 use crate::plugin::{CPU_PLUGIN, Plugin, current_flags};
-use crate::proto::open_message::Fields;
+use crate::proto::open_message::OpenMessage;
 use crate::{distributed, handlers, host};
 
 /// Each has a thread of its own.
@@ -37,7 +38,7 @@ pub struct Client {
     pub(crate) asynchronous: bool,
     pub(crate) descriptions: Vec<Description>,
     /// The plugin's own `DebugOptions`.
-    pub(crate) debug_defaults: OnceCell<Fields>,
+    pub(crate) debug_defaults: OnceCell<OpenMessage>,
     pub(crate) gate: Mutex<Weak<Executable>>,
     pub(crate) inline_switch: OnceLock<Option<ThreadVariable>>,
     /// Held while a program is launched on several CPU devices.
@@ -168,6 +169,11 @@ impl Client {
     #[inline]
     pub fn api(&self) -> Api {
         self.plugin.api
+    }
+
+    /// The `XLA_FLAGS` that its plugin goes by.
+    pub(super) fn xla_flags(&self) -> Cow<'static, str> {
+        self.plugin.flags().to_string_lossy()
     }
 
     /// Whether the platform lays arrays out densely and row-major by default. TPUs tile them.

@@ -15,8 +15,7 @@ mod threads;
 
 pub use buffer::Buffer;
 pub use client::Client;
-pub use compile::option_arguments::Settings;
-pub use compile::options::{Options, debug_options_for_host};
+pub use compile::options::{OptionArguments, Options, debug_options_for_host};
 pub use compile::signature::Signature;
 pub use compile::source::Source;
 pub use compile::worker::serve_host;

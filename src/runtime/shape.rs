@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 
 use crate::error::Result;
 use crate::pjrt::ElementType;
+use crate::proto::xla_data::{Layout, ShapeProto};
 
 /// A shape whose size is known not to overflow.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -53,6 +54,23 @@ impl Shape {
     /// The layout that has the last dimension vary fastest, as XLA writes it.
     pub fn row_major(&self) -> Vec<i64> {
         (0..self.dims.len() as i64).rev().collect()
+    }
+
+    pub(super) fn to_row_major_proto(&self) -> ShapeProto {
+        let element_type = self.element_type;
+        let packed_bits = if element_type.is_whole_bytes() { 0 } else { element_type.bits() };
+        let layout = Layout {
+            minor_to_major: self.row_major(),
+            element_size_in_bits: packed_bits as i64,
+            tail_padding_alignment_in_elements: 1,
+        };
+        ShapeProto {
+            element_type: element_type as i32,
+            dimensions: self.dims().into(),
+            tuple_shapes: Vec::new(),
+            layout: (element_type != ElementType::Token).then_some(layout),
+            is_dynamic_dimension: vec![false; self.dims.len()],
+        }
     }
 }
 

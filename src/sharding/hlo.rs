@@ -1,8 +1,8 @@
 //! A checked sharding, in the normal form that XLA's `HloSharding` has.
 
-use super::proto::OpMetadata;
 use super::{ShardingKind as Kind, ShardingProto, Tiles};
 use crate::error::{Context, Result};
+use crate::proto::xla_data::OpMetadata;
 
 /// The kinds of subgroup, in the order in which XLA keeps them.
 const SUBGROUPS: [Kind; 3] = [Kind::Manual, Kind::Unreduced, Kind::Replicated];

@@ -2,12 +2,12 @@
 
 mod domain;
 mod hlo;
-mod proto;
 mod shardy;
 mod text;
 mod tiles;
 
 pub use domain::Domain;
 pub use hlo::{Form, Sharding};
-pub use proto::{ShardingKind, ShardingProto};
 pub use tiles::Tiles;
+
+pub use crate::proto::xla_data::{ShardingKind, ShardingProto};

@@ -2,8 +2,8 @@
 
 use std::fmt::{Display, Formatter, Result};
 
-use super::proto::OpMetadata;
 use super::{Form, Sharding, ShardingKind, Tiles};
+use crate::proto::xla_data::OpMetadata;
 
 fn join<T: ToString>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
     Vec::from_iter(items.into_iter().map(|item| item.to_string())).join(separator)

@@ -13,7 +13,7 @@ use super::executable::{PjRtLoadedExecutable, read_options};
 use super::handle::Handle;
 use crate::compiler::mlir::MlirModule;
 use crate::error::Result;
-use crate::runtime::{Executable, Options, Settings};
+use crate::runtime::{Executable, OptionArguments, Options};
 
 /// Compiles a module, and leaves it as it is. `options` is a `CompileOptionsProto`, or NULL for the
 /// first device with XLA's defaults. Free the result with `ExecutableFree`.
@@ -54,7 +54,7 @@ pub unsafe extern "C-unwind" fn ClientCompile(
         let kernel_cache = path(kernel_cache_enabled, kernel_cache_path, "kernel_cache_path")?;
         let autotune_cache =
             path(autotune_cache_enabled, autotune_cache_path, "autotune_cache_path")?;
-        let settings = Settings {
+        let arguments = OptionArguments {
             device: device_id,
             mesh: slice(mesh_ids, count(num_mesh_ids, "num_mesh_ids")?, "mesh_ids")?,
             replicas: num_replicas,
@@ -67,7 +67,7 @@ pub unsafe extern "C-unwind" fn ClientCompile(
             autotune_cache: autotune_cache.as_deref(),
             process: process_id,
         };
-        compile(client, module, settings.to_options()?)
+        compile(client, module, arguments.to_options()?)
     })
 }
 

@@ -1,6 +1,5 @@
 //! All that a compiled program depends on, as a key.
 
-use std::borrow::Cow;
 use std::io::{BufRead, BufReader};
 use std::sync::LazyLock;
 
@@ -19,11 +18,6 @@ static PROCESSOR: LazyLock<Option<String>> = LazyLock::new(|| {
     let limits = threads::SETTINGS.map(std::env::var_os);
     Some(format!("{fields} {:?} {limits:?}", std::thread::available_parallelism().ok()?))
 });
-
-/// The flags that the client's plugin goes by.
-pub fn flags(client: &Client) -> Cow<'static, str> {
-    client.plugin.flags().to_string_lossy()
-}
 
 /// There is none for a plugin whose build is unknown.
 pub fn key(client: &Client, source: &Source, resolved_options: &[u8]) -> Option<Key> {

@@ -2,9 +2,7 @@
 
 pub mod bytecode;
 pub mod cache;
-pub mod debug_options;
 pub mod loaded;
-pub mod option_arguments;
 pub mod options;
 pub mod saved;
 pub mod signature;
@@ -68,7 +66,7 @@ impl Executable {
         options: Options,
     ) -> Result<Self> {
         let resolved = options.resolve(client, &source)?;
-        let dumps = options.dumps() || cache::flags(client).contains("xla_dump");
+        let dumps = options.dumps() || client.xla_flags().contains("xla_dump");
         let key = cache::key(client, &source, &resolved).filter(|_| !dumps);
         if let Some(bytes) = key.and_then(|key| PROGRAMS.get(key)) {
             let _span = crate::span!("cache load", bytes = bytes.len());

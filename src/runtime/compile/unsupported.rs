@@ -1,7 +1,8 @@
 //! Refuses programs that XLA compiles, and that would then crash, hang or give wrong results.
 
-use super::signature::{Instruction, Module};
 use crate::error::Result;
+use crate::pjrt::ElementType;
+use crate::proto::hlo::{Instruction, Module};
 
 const COLLECTIVES: [&str; 7] = [
     "all-gather",
@@ -51,7 +52,11 @@ impl Target {
         } else {
             ("replica", self.replicas)
         };
-        match collective.members().find(|&id| id as usize >= count) {
+        let groups = collective.collective_device_list.replica_groups.iter();
+        let pairs =
+            collective.source_target_pairs.iter().flat_map(|pair| [pair.source, pair.target]);
+        let mut members = groups.flat_map(|group| group.replica_ids.iter().copied()).chain(pairs);
+        match members.find(|&id| id as usize >= count) {
             Some(id) => bail!(
                 InvalidArgument,
                 "its {opcode} names {kind} {id}, and it is compiled for only {count}. Set \
@@ -65,7 +70,10 @@ impl Target {
 /// XLA's CPU runtime moves their elements as whole bytes, and so overruns a packed array. Its
 /// compiler widens 4-bit types for that, and leaves narrower ones as they are.
 fn refuse_packed(instruction: &Instruction) -> Result<()> {
-    match instruction.element_types().find(|element_type| (1..8).contains(&element_type.bits())) {
+    let arrays = instruction.shape.leaves().iter();
+    let mut types =
+        arrays.filter_map(|array| ElementType::from_xla(array.element_type.into()).ok());
+    match types.find(|element_type| (1..8).contains(&element_type.bits())) {
         Some(element_type) => bail!(
             Unimplemented,
             "XLA cannot run its {} of {element_type} on the CPU. Convert its operands to 8 bits first",

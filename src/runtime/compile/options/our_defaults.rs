@@ -1,34 +1,25 @@
 //! Where our debug options differ from XLA's own defaults.
 
-use crate::proto::open_message::Record;
+use crate::proto::compile_options::{Override, debug};
 use crate::runtime::{Client, Source};
 
-pub struct Setting {
-    /// Its field in `DebugOptions`.
-    pub number: u32,
-    pub name: &'static str,
-    /// An `OptionOverrideProto`.
-    pub value: Record,
-}
-
-pub fn choose(client: &Client, source: &Source) -> Vec<Setting> {
-    let mut settings = Vec::new();
+/// Each comes with the number of its field in `DebugOptions`.
+pub fn choose(client: &Client, source: &Source) -> Vec<(u32, Override)> {
     if !client.is_cpu {
-        return settings;
+        return Vec::new();
     }
     // XLA's default lets `maximum` and `minimum` lose a NaN, against StableHLO's specification.
-    let off = Record::message([(2, Record::integer(0))]);
-    settings.push(Setting { number: 140, name: "xla_cpu_enable_fast_min_max", value: off });
+    let keep_nans = Override::flag("xla_cpu_enable_fast_min_max", false);
+    let mut chosen = vec![(debug::CPU_FAST_MIN_MAX, keep_nans)];
 
     // Tuned for these processors, LLVM leaves a reduction by those two scalar, and a softmax takes
     // over twice as long. The names are the same in text and in bytecode.
     let has = |name: &str| memchr::memmem::find(source.code(), name.as_bytes()).is_some();
     let is_slow = is_amd_with_avx512() && has("reduce") && (has("maximum") || has("minimum"));
     if is_slow || is_under_valgrind() {
-        let avx2 = Record::message([(1, Record::delimited(b"AVX2"))]);
-        settings.push(Setting { number: 333, name: "xla_cpu_max_isa", value: avx2 });
+        chosen.push((debug::CPU_MAX_ISA, Override::text("xla_cpu_max_isa", b"AVX2")));
     }
-    settings
+    chosen
 }
 
 /// It cannot run AVX-512, which the compile worker and the cache would otherwise give it.
