@@ -59,10 +59,11 @@ def test_a_program_runs_and_prints(command, bytecode):
     assert done.stderr == ""
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_a_program_as_windows_saves_it(command, encoding):
-    program = identity(MATRIX[0]).replace("\n", "\r\n").encode(encoding)
-    assert command(program, MATRIX[0]).stdout == "f32[3]\n[0.0, 1.0, 2.0]\n"
+def test_a_program_as_windows_saves_it(command):
+    program = identity(MATRIX[0]).replace("\n", "\r\n")
+    for content in program.encode("utf-8-sig"), f"// é\r\n{program}".encode("cp1252"):
+        assert command(content, MATRIX[0]).stdout == "f32[3]\n[0.0, 1.0, 2.0]\n"
+    assert "save it as UTF-8" in command(program.encode("utf-16"), MATRIX[0], status=1).stderr
 
 
 @pytest.mark.filterwarnings("ignore:invalid value")
@@ -143,6 +144,7 @@ BAD_FILES = {
     "NumPy's type <M8[D]": np.array(["2000-01-01"], "datetime64"),
     "the program takes f32": MATRIX.astype("bfloat16"),
     "save each field": b"\x93NUMPY\1\0\xff\xff" + b"{'descr': ".ljust(0xFFFF, b"["),
+    "its header is over 64 KiB": b"\x93NUMPY\2\0\xff\xff\xff\xff{}\n",
     "overflows": with_shape((1 << 40, 1 << 40)),
     "it has 0 bytes of data": with_shape((1 << 40,)),
 }

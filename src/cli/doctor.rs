@@ -47,7 +47,7 @@ impl Doctor {
         match &launch.results[0].to_vec()?[..] {
             [0, 1, 2] => println!("a test program gave the right result"),
             wrong => {
-                ReactantExtra::bail!(Internal, "a test program gave {wrong:?}, and not [0, 1, 2]")
+                bail!(Internal, "a test program gave {wrong:?}, and not [0, 1, 2]")
             }
         }
         Ok(())

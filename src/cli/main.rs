@@ -1,10 +1,14 @@
 //! The `reactant-extra` command.
 
+#[macro_use]
+extern crate ReactantExtra;
+
 mod cache;
 mod doctor;
 mod inspect;
 mod install;
 mod julia;
+mod npy;
 mod program;
 mod run;
 

@@ -5,9 +5,9 @@ use std::time::Instant;
 
 use ReactantExtra::error::{Context, Result};
 use ReactantExtra::profile::Session;
-use ReactantExtra::runtime::{Buffer, Client, Executable, Launch, npy};
-use ReactantExtra::{bail, span};
+use ReactantExtra::runtime::{Buffer, Client, Executable, Launch};
 
+use crate::npy;
 use crate::program::Program;
 
 /// Runs a program, and prints or saves its results.

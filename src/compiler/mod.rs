@@ -4,7 +4,6 @@
 //! build their modules. The *worker* is a process that runs Enzyme's passes on a module's text.
 
 pub mod enzyme;
-pub mod julia;
 pub mod mlir;
 pub mod pass_manager;
 mod passes;
@@ -17,18 +16,8 @@ pub mod shardy;
 use std::path::PathBuf;
 
 use crate::error::Result;
-use crate::plugin;
 use crate::plugin::COMPILER;
-use enzyme::python;
 pub use passes::NO_KERNELS;
-
-/// Installs the provider and the worker, from `wheels` if any are given, and returns their folder.
-pub fn install(wheels: &[PathBuf]) -> Result<PathBuf> {
-    let python = python::find()?;
-    let folder = plugin::install(&COMPILER, wheels)?;
-    python::choose(&python)?;
-    Ok(folder)
-}
 
 fn installed() -> Result<PathBuf> {
     let folder = COMPILER.dir()?;

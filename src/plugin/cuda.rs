@@ -5,16 +5,7 @@
 
 use std::path::PathBuf;
 
-use super::{CPU, CPU_PLUGIN, Component, KnownPlugin, Wheel, install};
-use crate::error::Result;
-
-/// Installs the CPU plugin too if none is found, since XLA's default options are learnt from it.
-pub fn install_cuda(on_disk: &[PathBuf]) -> Result<PathBuf> {
-    if CPU_PLUGIN.find().is_err() {
-        install(&CPU, on_disk)?;
-    }
-    install(&CUDA, on_disk)
-}
+use super::{Component, KnownPlugin, Wheel};
 
 /// NVIDIA's assembler, if it came with the plugin that is found.
 pub fn ptxas() -> Option<PathBuf> {

@@ -1,4 +1,4 @@
-//! Finding, installing and loading the makers' binaries.
+//! Finding and loading the makers' binaries.
 
 mod compiler;
 mod component;
@@ -6,16 +6,14 @@ mod cuda;
 mod find;
 mod flags;
 mod inspection;
-mod install;
 mod load;
 mod open;
 pub mod trial;
 
 pub use compiler::{COMPILER, PROVIDER_LIBRARY, WORKER_FOLDER};
 pub use component::{CPU, Component, Wheel};
-pub use cuda::{CUDA_PLUGIN, install_cuda, ptxas};
+pub use cuda::{CUDA_PLUGIN, ptxas};
 pub use find::{CPU_PLUGIN, KnownPlugin};
 pub use flags::current_flags;
 pub use inspection::{HLO_TOOLKIT, XPROF, XPROF_LIBRARY};
-pub use install::install;
 pub use load::Plugin;

@@ -8,7 +8,6 @@ mod executable;
 pub mod execute;
 mod future;
 pub mod gpu_client;
-pub mod npy;
 mod shape;
 mod show;
 mod threads;

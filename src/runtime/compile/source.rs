@@ -13,15 +13,20 @@ impl Source {
     pub const MAX_NESTING: usize = 1000;
 
     pub fn new(code: &[u8]) -> Result<Self> {
+        let code = code.strip_prefix("\u{feff}".as_bytes()).unwrap_or(code);
         if code.is_empty() {
             bail!(InvalidArgument, "the program is empty");
         }
         if code.len() > Self::MAX_BYTES {
             bail!(InvalidArgument, "the program has {} bytes, and the limit is 2 GiB", code.len());
         }
-        let decoded =
-            encoding_rs::Encoding::for_bom(code).map(|(encoding, _)| encoding.decode(code).0);
-        let code = decoded.as_deref().map_or(code, str::as_bytes);
+        // MLIR takes any bytes in strings and comments, so only the start can tell.
+        if !code[0].is_ascii() && str::from_utf8(code).is_err() {
+            bail!(
+                InvalidArgument,
+                "the program is neither bytecode nor UTF-8 text: save it as UTF-8"
+            );
+        }
         let limit = Self::MAX_NESTING;
         let (what, is_too_deep) = match code.starts_with(bytecode::MAGIC) {
             true => ("regions", bytecode::nests_deeper_than(limit, code)),

@@ -1,18 +1,15 @@
 //! Arrays in NumPy's `.npy` files.
 
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 use std::path::Path;
 use std::sync::Arc;
 
-use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
+use ReactantExtra::error::{Context, Result};
+use ReactantExtra::host::folders::write_atomically;
+use ReactantExtra::pjrt::ElementType::{self, *};
+use ReactantExtra::runtime::{Buffer, Device, Shape};
+use npyz::{DType, Endianness, NpyHeader, Order, TypeChar, WriteOptions, WriterBuilder};
 
-use super::{Buffer, Device, Shape};
-use crate::error::{Context, Result};
-use crate::host::folders::write_atomically;
-use crate::pjrt::ElementType;
-use crate::pjrt::ElementType::*;
-
-const MAGIC: &[u8] = b"\x93NUMPY";
 const RECORDS: &str = "it holds records; save each field as an array of its own";
 
 /// NumPy saves any other type, such as bf16, as bytes without a type.
@@ -48,19 +45,8 @@ pub fn read(path: &Path, device: &Device, expected: Option<ElementType>) -> Resu
     read().context(|| format!("cannot read {}", path.display()))
 }
 
-fn decode(mut file: &[u8], expected: Option<ElementType>) -> Result<(Shape, Vec<u8>)> {
-    if file.is_empty() {
-        bail!(InvalidArgument, "it is empty");
-    }
-    if file.starts_with(b"PK") {
-        bail!(InvalidArgument, "it is an .npz archive; save each array with numpy.save");
-    }
-    // ml_dtypes describes float8_e5m2 as a float of one byte, which NumPy itself cannot read back.
-    let mut header = file.split_off(..header_size(file)?).unwrap_or_default().to_vec();
-    if let Some(at) = header.windows(4).position(|text| text == b"<f1'") {
-        header[at + 1] = b'V';
-    }
-    let header = NpyHeader::from_reader(&header[..]).context(|| "its header is damaged")?;
+fn decode(file: &[u8], expected: Option<ElementType>) -> Result<(Shape, Vec<u8>)> {
+    let (header, file) = split_header(file)?;
     let DType::Plain(dtype) = header.dtype() else {
         bail!(InvalidArgument, "{RECORDS}");
     };
@@ -94,26 +80,34 @@ fn decode(mut file: &[u8], expected: Option<ElementType>) -> Result<(Shape, Vec<
     Ok((shape, data))
 }
 
-/// After the magic come a version of two bytes and a length, of two bytes in version 1 and four since.
-fn header_size(file: &[u8]) -> Result<usize> {
-    let size = match file.strip_prefix(MAGIC) {
-        None => bail!(InvalidArgument, "it is not an .npy file; save the array with numpy.save"),
-        Some(&[1, _, a, b, ..]) => 10 + usize::from(u16::from_le_bytes([a, b])),
-        Some(&[_, _, a, b, c, d, ..]) => 12 + u32::from_le_bytes([a, b, c, d]) as usize,
-        Some(_) => usize::MAX,
+/// npyz allocates whatever length a header claims, and recurses into its brackets. So it is given
+/// only a first line that is harmless in both ways.
+fn split_header(file: &[u8]) -> Result<(NpyHeader, &[u8])> {
+    let text = file.iter().skip(10).take(1 << 16).take_while(|&&byte| byte != b'\n');
+    let fault = match file.strip_prefix(b"\x93NUMPY") {
+        None if file.is_empty() => "it is empty",
+        None if file.starts_with(b"PK") => "it is an .npz archive; save each array with numpy.save",
+        None => "it is not an .npy file; save the array with numpy.save",
+        Some([2.., _, _, _, 1.., ..] | [2.., _, _, _, _, 1.., ..]) => "its header is over 64 KiB",
+        _ if text.clone().filter(|byte| b"([{".contains(byte)).count() > 4 => RECORDS,
+        _ => "",
     };
-    if size > file.len() {
-        bail!(InvalidArgument, "it ends within its header");
+    if !fault.is_empty() {
+        bail!(InvalidArgument, "{fault}");
     }
-    // Only records need more brackets, and deep ones would overflow the stack of the header's parser.
-    let brackets = file[10..size]
-        .iter()
-        .skip_while(|&&byte| byte != b'{')
-        .filter(|byte| b"([{".contains(byte));
-    if brackets.count() > 4 {
-        bail!(InvalidArgument, "{RECORDS}");
+    let mut line = file[..file.len().min(11 + text.count())].to_vec();
+    // ml_dtypes describes float8_e5m2 as a float of one byte, which NumPy itself cannot read back.
+    if let Some(at) = line.windows(4).position(|text| text == b"<f1'") {
+        line[at + 1] = b'V';
     }
-    Ok(size)
+    let mut unread = &line[..];
+    match NpyHeader::from_reader(&mut unread) {
+        Ok(header) => Ok((header, &file[line.len() - unread.len()..])),
+        Err(error) if error.kind() == ErrorKind::UnexpectedEof => {
+            bail!(InvalidArgument, "it ends within its header")
+        }
+        Err(error) => bail!(InvalidArgument, "its header is damaged: {error}"),
+    }
 }
 
 fn to_row_major(shape: &Shape, column_major: &[u8]) -> Vec<u8> {
@@ -146,13 +140,11 @@ fn to_row_major(shape: &Shape, column_major: &[u8]) -> Vec<u8> {
 
 pub fn write(path: &Path, buffer: &Buffer) -> Result<()> {
     let data = buffer.to_vec()?;
-    let dims: String = buffer.shape.dims().iter().map(|size| format!("{size},")).collect();
-    let name = numpy_name(buffer.shape.element_type());
-    let header = format!("{{'descr': '<{name}', 'fortran_order': False, 'shape': ({dims})}}");
-    // The data starts at a multiple of 64 bytes, after 10 bytes of magic, version and length.
-    let header = format!("{header:<0$}\n", (header.len() + 11).next_multiple_of(64) - 11);
-    let parts: [&[u8]; 5] =
-        [MAGIC, &[1, 0], &(header.len() as u16).to_le_bytes(), header.as_bytes(), &data];
-    write_atomically(path, |file| parts.iter().try_for_each(|part| file.write_all(part)))
-        .context(|| format!("cannot write {}", path.display()))
+    let dims: Vec<_> = buffer.shape.dims().iter().map(|&size| size as u64).collect();
+    let dtype = format!("<{}", numpy_name(buffer.shape.element_type())).parse();
+    let header = WriteOptions::new_header_only().dtype(DType::Plain(dtype.expect("it is valid")));
+    write_atomically(path, |file| {
+        header.shape(&dims).writer(file).write_header_only()?.write_all(&data)
+    })
+    .context(|| format!("cannot write {}", path.display()))
 }

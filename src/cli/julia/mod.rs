@@ -1,9 +1,11 @@
+mod project;
+
 use std::path::PathBuf;
 
-use ReactantExtra::compiler::julia;
 use ReactantExtra::error::Result;
-use ReactantExtra::{bail, compiler, plugin};
+use ReactantExtra::plugin;
 
+use crate::install;
 use crate::program::Platform;
 
 /// Switches a Julia project's Reactant.jl to this library, or back.
@@ -39,18 +41,16 @@ enum Action {
 
 impl Julia {
     pub fn run(self) -> Result<()> {
-        let project = julia::Project::open(&self.project)?;
+        let project = project::Project::open(&self.project)?;
         match self.action {
             Action::Enable { library, platform } => {
                 project.check_versions()?;
-                let library = julia::library(library)?;
-                if plugin::CPU_PLUGIN.find().is_err() {
-                    plugin::install(&plugin::CPU, &[])?;
-                }
-                compiler::install(&[])?;
+                let library = project::library(library)?;
+                install::unless_found(&plugin::CPU_PLUGIN, &[])?;
+                install::compiler(&[])?;
                 let cuda = platform == Platform::Cuda;
-                if cuda && plugin::CUDA_PLUGIN.find().is_err() {
-                    plugin::install_cuda(&[])?;
+                if cuda {
+                    install::unless_found(&plugin::CUDA_PLUGIN, &[])?;
                 }
                 project.enable(&library, cuda, plugin::ptxas().filter(|_| cuda).as_deref())?;
                 println!("Reactant.jl now uses {}. Restart Julia.", library.display());

@@ -5,11 +5,10 @@ use std::io::{self, BufReader, IsTerminal, Read};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use ReactantExtra::error::{Context, Result};
+use ReactantExtra::plugin::{Component, Wheel};
 use indicatif::{ProgressBar, ProgressStyle};
 use sha2::{Digest, Sha256};
-
-use super::{Component, Wheel};
-use crate::error::{Context, Result};
 
 /// Installs `component` unless it is there, and returns its folder. Its wheels are taken from
 /// `on_disk` if that is not empty, and are otherwise downloaded.

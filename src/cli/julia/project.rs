@@ -5,11 +5,10 @@ use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use ReactantExtra::compiler::reactant_versions;
+use ReactantExtra::error::{Context, Result};
+use ReactantExtra::host::folders;
 use toml_edit::{DocumentMut, InlineTable, Item, TableLike, Value};
-
-use super::reactant_versions;
-use crate::error::{Context, Result};
-use crate::host::folders;
 
 const JLL: &str = "Reactant_jll";
 const JLL_UUID: &str = "0192cb87-2b54-54ad-80e0-3be72ad8a3c0";
@@ -19,7 +18,7 @@ const GPU_KEYS: [&str; 3] = ["gpu", "gpu_version", "ptxas_path"];
 /// Our table among the preferences, which says how to switch back. Julia ignores it.
 const UNDO: &str = "reactant-extra";
 
-const CHECKS: &str = include_str!("../../julia/checks.jl");
+const CHECKS: &str = include_str!("../../../julia/checks.jl");
 
 /// The full path of the library that was asked for, or else of the one that came with the command.
 pub fn library(asked_for: Option<PathBuf>) -> Result<PathBuf> {
