@@ -88,7 +88,7 @@ fn split_header(file: &[u8]) -> Result<(NpyHeader, &[u8])> {
         None if file.is_empty() => "it is empty",
         None if file.starts_with(b"PK") => "it is an .npz archive; save each array with numpy.save",
         None => "it is not an .npy file; save the array with numpy.save",
-        Some([2.., _, _, _, 1.., ..] | [2.., _, _, _, _, 1.., ..]) => "its header is over 64 KiB",
+        Some([2 | 3, _, _, _, a, b, ..]) if a | b != 0 => "its header is over 64 KiB",
         _ if text.clone().filter(|byte| b"([{".contains(byte)).count() > 4 => RECORDS,
         _ => "",
     };
