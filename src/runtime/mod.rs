@@ -8,15 +8,13 @@ mod executable;
 pub mod execute;
 mod future;
 pub mod gpu_client;
-pub mod npy;
 mod shape;
 mod show;
 mod threads;
 
 pub use buffer::Buffer;
 pub use client::Client;
-pub use compile::option_arguments::Settings;
-pub use compile::options::{Options, debug_options_for_host};
+pub use compile::options::{OptionArguments, Options, debug_options_for_host};
 pub use compile::signature::Signature;
 pub use compile::source::Source;
 pub use compile::worker::serve_host;
