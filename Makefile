@@ -7,13 +7,15 @@
 # Where Python's packages, Julia and cbindgen are set up.
 TOOLS ?= target/tools
 export TOOLS := $(abspath $(TOOLS))
+# How many test files run at once.
+TEST_JOBS ?= 2
 
 RELEASE := target/release
 VENV := $(TOOLS)/venv
 CBINDGEN := $(TOOLS)/bin/cbindgen
 JULIAS := $(TOOLS)/julia-1.10 $(TOOLS)/julia-1.12
 
-.PHONY: example build plugin compiler inspection header lint test test-cuda bench
+.PHONY: example build plugin compiler inspection header lint tools test test-cuda bench
 .PHONY: package package-cpu baseline aarch64 check-platforms
 
 example: plugin
@@ -45,9 +47,13 @@ lint: $(CBINDGEN) $(VENV)/ready
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy
 
-test: lint plugin compiler inspection $(JULIAS)
+tools: plugin compiler inspection $(VENV)/ready $(JULIAS)
+
+# A file stays in one process, since its tests share what its fixtures build. Files start in
+# order: sorted by their number of tests, the few slow ones would come last and run alone.
+test: lint tools
 	cargo test --release --locked --workspace --lib
-	$(VENV)/bin/pytest
+	$(VENV)/bin/pytest --numprocesses $(TEST_JOBS) --dist loadfile --no-loadscope-reorder --durations 20
 
 test-cuda: test
 	$(RELEASE)/reactant-extra install cuda
