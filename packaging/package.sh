@@ -28,7 +28,14 @@ mkdir -p "$root"/{bin,lib/pkgconfig,lib/cmake/ReactantExtra} "$docs"
 
 cp target/release/reactant-extra "$root/bin"
 cp -R include "$root"
-cp -R ./*.md docs examples "$docs"
+cp -R ./*.md docs examples julia "$docs"
+# The other files that the pages link to.
+cp --parents ffi-tests/abi/upstream_symbols.toml ffi-tests/sharding/steps.c "$docs"
+ln -s ../../../include "$docs/include"
+
+python3 packaging/notices.py >"$docs/NOTICES.txt"
+cp "$(rustc --print sysroot)/share/doc/rust/COPYRIGHT-library.html" "$docs/NOTICES-rust-std.html" ||
+  echo "warning: the archive lacks the notices of Rust's standard library" >&2
 
 # The build has no soname, so that programs can link to target/release as it is.
 library=libReactantExtra.so

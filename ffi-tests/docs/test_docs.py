@@ -4,7 +4,8 @@ console  The lines that start with `$ ` run in bash, and each other line must be
          `...` stands for any text. A page's snippets share one empty folder, in which `examples`,
          `include` and `target` are the project's, and `reactant-extra` is on the PATH.
 text     A diagram or a listing, and not code.
-other    An excerpt, up to indentation, of .ci/run or of a file in examples/, ffi-tests/ or julia/.
+other    An excerpt, up to indentation, of .ci/run or of a file in examples/ or ffi-tests/.
+         The scripts in julia/ do not count: they need Reactant.jl, so no test runs them.
 """
 
 import os
@@ -13,6 +14,7 @@ import re
 import pytest
 from support.harness import TESTS, run
 from support.library import RELEASE, ROOT
+from support.pages import dead_links
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -33,7 +35,7 @@ def lines(text):
 
 @each_page
 def test_excerpts(page):
-    sources = [ROOT / ".ci/run", *files("examples"), *files("ffi-tests"), *files("julia")]
+    sources = [ROOT / ".ci/run", *files("examples"), *files("ffi-tests")]
     tested = "".join(lines(source.read_text(errors="replace")) for source in sources)
     excerpts = [code for language, code in snippets(page) if language not in ("console", "text")]
     assert [code for code in excerpts if lines(code) not in tested] == []
@@ -55,8 +57,7 @@ def test_sessions(page, tmp_path):
 
 @each_page
 def test_links(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    assert dead_links(page) == []
 
 
 def test_every_example_is_run():
@@ -64,3 +65,16 @@ def test_every_example_is_run():
     runners += [code for page in PAGES for kind, code in snippets(page) if kind == "console"]
     names = [example.name for example in (ROOT / "examples").iterdir()]
     assert [name for name in names if not any(name in runner for runner in runners)] == []
+
+
+def test_every_julia_file_that_counts_as_tested_is_run():
+    """A test names it, or a file that a test names includes it."""
+    scripts = [path for path in files("examples") + files("ffi-tests") if path.suffix == ".jl"]
+    tests = "".join(path.read_text() for path in TESTS.rglob("test_*.py"))
+    named = {path for path in scripts if re.search(f'["/]{re.escape(path.name)}"', tests)}
+    included = {
+        path.parent / name
+        for path in named
+        for name in re.findall(r'^include\("(.*)"\)', path.read_text(), re.M)
+    }
+    assert named and set(scripts) - named - included == set()

@@ -1,6 +1,7 @@
 """Each way to install, as a user takes it: in a folder of their own, with an empty home."""
 
 import os
+import re
 import shutil
 import tarfile
 import tomllib
@@ -10,6 +11,7 @@ import numpy as np
 import pytest
 from support.harness import DATA, run
 from support.library import RELEASE, ROOT
+from support.pages import dead_links
 
 pytestmark = pytest.mark.timeout(1800)
 
@@ -169,6 +171,31 @@ def test_the_archive_is_one_folder_that_anyone_can_read(archive):
         assert {(member.uid, member.mode & 0o006) for member in members if not member.issym()} == {
             (0, 0o004)
         }
+
+
+def test_no_link_in_the_archive_is_dead(user, archive):
+    root = user.unpack(archive)
+    dead = {page.name: dead_links(page) for page in root.rglob("*.md")}
+    assert "README.md" in dead and not any(dead.values()), dead
+    docs = root / "share/doc/reactant-extra"
+    (docs / "examples/add.c").unlink()
+    assert "examples/add.c" in dead_links(docs / "README.md")
+
+
+def test_the_archive_has_the_notice_of_each_linked_crate(user, archive):
+    text = (user.unpack(archive) / "share/doc/reactant-extra/NOTICES.txt").read_text()
+    notices = {tuple(part.split()[:2]): part for part in text.split("\nCrate: ")[1:]}
+    tree = "cargo", "tree", "--locked", "--edges=normal,no-proc-macro", "--prefix=none"
+    # Our own crates have their folder after the version.
+    linked = re.findall(r"^(\S+) v(\S+) \[(.*)\]", run(*tree, "-f{p} [{l}]", cwd=ROOT).stdout, re.M)
+    assert "prost" in [name for name, _, _ in linked]
+    for name, version, licence in linked:
+        assert f"\nLicence: {licence}\n" in notices[name, version]
+        folder = next(CARGO_HOME.glob(f"registry/src/*/{name}-{version}"))
+        for file in [*folder.glob("LICENSE*"), *folder.glob("COPY*")]:
+            assert file.read_text().strip() in notices[name, version], file
+    not_linked = {"proptest", "cxx-build", "clap_derive", "reactant-linalg"}
+    assert not not_linked & {name for name, _ in notices}
 
 
 def test_the_julia_switch_from_the_archive(user, archive):
