@@ -2,7 +2,10 @@ import os
 import signal
 
 import pytest
+from support.faults import build_fake
+from support.gpu import build_stand_ins
 from support.library import Client, raw
+from support.mesh import shared_mesh
 
 pytest.register_assert_rewrite("support.buffer_cases")
 
@@ -22,3 +25,18 @@ def client():
     client = Client()
     yield client
     raw.FreeClient(client.handle)
+
+
+@pytest.fixture(scope="module")
+def fake(tmp_path_factory):
+    return build_fake(tmp_path_factory.mktemp("fake"))
+
+
+@pytest.fixture(scope="module")
+def stand_ins(tmp_path_factory):
+    return build_stand_ins(tmp_path_factory.mktemp("cuda"))
+
+
+@pytest.fixture
+def mesh():
+    return shared_mesh()

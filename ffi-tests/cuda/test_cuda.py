@@ -6,14 +6,9 @@ from ctypes import c_char_p
 
 import numpy as np
 import pytest
-from support.gpu import Failed, Process, build_stand_ins
+from support.gpu import Failed, Process
 from support.harness import TESTS, run
 from support.library import COMMAND, Failure, lib
-
-
-@pytest.fixture(scope="module")
-def stand_ins(tmp_path_factory):
-    return build_stand_ins(tmp_path_factory.mktemp("cuda"))
 
 
 @pytest.fixture(scope="module")

@@ -6,18 +6,13 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support.gpu import Failed, Process, build_stand_ins
+from support.gpu import Failed, Process
 from support.harness import build, run
 from support.library import Failure, lib, raw
 
 # Short, but long enough for a process on a busy machine to be heard.
 HEARTBEAT = 4
 LARGE = "bytes(range(256)) * 20_000"
-
-
-@pytest.fixture(scope="module")
-def stand_ins(tmp_path_factory):
-    return build_stand_ins(tmp_path_factory.mktemp("cuda"))
 
 
 @pytest.fixture

@@ -5,14 +5,9 @@ import sysconfig
 from pathlib import Path
 
 import pytest
-from support.faults import build_fake, copy
+from support.faults import copy
 from support.harness import CPU_PLUGIN, JULIA_VERSIONS, TESTS, build, julia, run
 from support.library import LIBRARY
-
-
-@pytest.fixture(scope="module")
-def fake(tmp_path_factory):
-    return build_fake(tmp_path_factory.mktemp("fake"))
 
 
 @pytest.fixture(scope="module", params=JULIA_VERSIONS)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from support.harness import TESTS, isolated, run
 from support.library import Client, lib, raw, struct
+from support.processes import mapped_and_resident
 
 MIB = 1 << 20
 PROGRAM = """
@@ -24,11 +25,6 @@ def pool_bytes(client):
     stats = struct("JLAllocatorStats")()
     lib.PjRtDeviceGetAllocatorStats(client.device, c.byref(stats))
     return stats.pool_bytes
-
-
-def resident():
-    with open("/proc/self/statm") as file:
-        return int(file.read().split()[1]) * resource.getpagesize()
 
 
 def report():
@@ -63,12 +59,12 @@ def test_memory_is_reused_and_results_are_the_same(prefix, env):
 @isolated()
 def test_idle_memory_goes_back():
     client, array = Client(), np.ones(256 * MIB, np.uint8)
-    before = resident()
+    before = mapped_and_resident()[1]
     raw.PjRtBufferFree(client.upload(array))
     deadline = time.monotonic() + 60
     while pool_bytes(client) and time.monotonic() < deadline:
         time.sleep(0.1)
-    assert pool_bytes(client) == 0 and resident() < before + 16 * MIB
+    assert pool_bytes(client) == 0 and mapped_and_resident()[1] < before + 16 * MIB
 
 
 @isolated()

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from support.gpu import Process, build_stand_ins
 from support.harness import isolated
-from support.library import CODES, DTYPES, Failure, int64s, lib, pointers, raw, take_text
-from support.mesh import Mesh, boxes, options, read, shared_mesh, split, text
+from support.library import CODES, DTYPES, Failure, int64s, lib, pointers, raw, same, take_text
+from support.mesh import Mesh, boxes, options, read, split, text
 
 ROWS, GRID = "{devices=[8,1]<=[8]}", "{devices=[2,4]<=[8]}"
 SHARDINGS = [
@@ -17,17 +17,8 @@ SHARDINGS = [
 ]  # fmt: skip
 
 
-@pytest.fixture
-def mesh():
-    return shared_mesh()
-
-
 def sample(shape, dtype=np.float32):
     return np.arange(np.prod(shape)).reshape(shape).astype(dtype)
-
-
-def same(actual, expected):
-    np.testing.assert_array_equal(actual, expected, strict=True)
 
 
 def describe(array):

@@ -12,11 +12,6 @@ from support.library import Client, Failure, download, lib, raw
 from support.programs import ADD, doubles
 
 
-@pytest.fixture(scope="module")
-def fake(tmp_path_factory):
-    return build_fake(tmp_path_factory.mktemp("fake"))
-
-
 @isolated()
 def test_each_bad_file_has_its_message(fake, tmp_path):
     good, path = fake.read_bytes(), tmp_path / "plugin.so"

@@ -8,9 +8,10 @@ import sys
 import time
 
 import pytest
-from support.faults import build_fake, children, copy, descriptors, eventually, is_running, load
+from support.faults import build_fake, copy, load
 from support.harness import CPU_PLUGIN, TESTS, build, isolated, run
 from support.library import COMMAND, Client, Failure, lib
+from support.processes import children, descriptors, eventually, is_running
 from support.programs import ADD, doubles
 
 

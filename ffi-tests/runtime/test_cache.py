@@ -97,7 +97,7 @@ def test_a_file_of_flags_is_read_once(cache, tmp_path):
     cache.env["XLA_FLAGS"] = flags = tmp_path / "flags"
     flags.write_text("--xla_cpu_prefer_vector_width=128")
     cache.python(f"""
-from support.faults import children, eventually
+from support.processes import children, eventually
 from support.options import VECTOR_WIDTH, offered
 client = Client()
 client.run(PROGRAM.replace("7", "6"))

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from support.dlpack import NAMES, Deleter, Versioned, aligned, take
 from support.harness import run
-from support.library import DTYPES, LIBRARY, ROOT, Client, Failure, download, int64s, lib, raw
+from support.library import DTYPES, LIBRARY, ROOT, Client, Failure, download, int64s, lib, raw, same
 
 WHOLE = [dtype for dtype in DTYPES.values() if not dtype.name.endswith(("t2", "t4", "e2m1fn"))]
 NUMPY = [dtype for dtype in WHOLE if dtype.type.__module__ == "numpy"]
@@ -34,10 +34,6 @@ class Offer:
 
     def __dlpack_device__(self):
         return 1, 0
-
-
-def same(actual, expected):
-    np.testing.assert_array_equal(actual, expected, strict=True)
 
 
 @both_kinds

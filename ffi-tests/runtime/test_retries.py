@@ -2,7 +2,6 @@
 
 import ctypes as c
 import resource
-from pathlib import Path
 
 import jax
 import numpy as np
@@ -12,6 +11,7 @@ from support.faults import build_fake, wrapping
 from support.harness import CPU_PLUGIN, build, isolated
 from support.library import Client, Failure, download, lib, raw
 from support.mesh import Mesh, options, read
+from support.processes import mapped_and_resident
 from support.programs import calling
 
 X = np.float32([1, 2, 3])
@@ -85,7 +85,7 @@ def test_a_launch_that_finds_no_memory_is_repeated_after_a_collection(handler):
     garbage = lib.UninitPJRTBuffer(client.handle, client.device, 6, 1, c.byref(c.c_uint64(size)))
     collector = Collector(lambda *_: raw.PjRtBufferFree(garbage))
     lib.ReactantCollectorSet(collector, None)
-    mapped = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+    mapped, _ = mapped_and_resident()
     resource.setrlimit(resource.RLIMIT_AS, (mapped + size // 2, resource.RLIM_INFINITY))
     [result], _ = client.execute(executable, [argument])
     assert c.c_float.from_address(lib.UnsafeBufferPointer(result)).value == 7

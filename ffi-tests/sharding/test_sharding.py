@@ -9,16 +9,11 @@ import pytest
 from jaxlib import xla_client as xla
 from support.harness import build, isolated, run
 from support.library import Failure, download, lib, pointers, raw
-from support.mesh import Mesh, boxes, hlo, options, proto, read, shared_mesh, text
+from support.mesh import Mesh, boxes, hlo, options, proto, read, text
 from support.mlir_host import Mlir
 
 EIGHT = "--xla_force_host_platform_device_count=8"
 Kind = xla.OpSharding.Type
-
-
-@pytest.fixture
-def mesh():
-    return shared_mesh()
 
 
 def factors(rng, number, count):

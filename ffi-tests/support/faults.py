@@ -1,9 +1,8 @@
-"""What the tests of faults share: the fake plugin, and looks at the process."""
+"""What the tests of faults share: the fake plugin, above all."""
 
 import os
 import re
 import shutil
-import time
 from pathlib import Path
 
 from support.harness import CPU_PLUGIN, CPU_WHEEL, build
@@ -26,36 +25,6 @@ def slot(function):
     """The offset of a function in PJRT's table."""
     header = (CPU_WHEEL / "include/pjrt_c_api.h").read_text()
     return 40 + 8 * re.findall(r"_PJRT_API_STRUCT_FIELD\((PJRT_\w+)\);", header).index(function)
-
-
-def children(pid="self"):
-    """The pids of a process's children, zombies included."""
-    parent = str(os.getpid() if pid == "self" else pid)
-    return [int(stat.parent.name) for stat in Path("/proc").glob("[0-9]*/stat")
-            if fields(stat)[1:2] == [parent]]  # fmt: skip
-
-
-def fields(stat):
-    try:
-        return stat.read_text().rpartition(")")[2].split()
-    except OSError:
-        return []
-
-
-def is_running(pid):
-    return fields(Path(f"/proc/{pid}/stat"))[:1] not in ([], ["Z"])
-
-
-def descriptors():
-    return len(os.listdir("/proc/self/fd"))
-
-
-def eventually(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-    return result
 
 
 def load(path):

@@ -163,3 +163,7 @@ class Client:
             return self.call(executable, *arrays, donate=donate)
         finally:
             raw.ExecutableFree(executable)
+
+
+def same(actual, expected):
+    np.testing.assert_array_equal(actual, expected, strict=True)

@@ -13,20 +13,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.faults import build_fake, children, descriptors, eventually, is_running, wrapping
+from support.faults import wrapping
 from support.harness import CPU_PLUGIN, TESTS, isolated, run
 from support.library import COMMAND, LIBRARY, Client, Failure, lib, raw
+from support.processes import children, descriptors, eventually, is_running
 from support.programs import ADD, FATAL, bytecode, doubles
 
 
 @pytest.fixture(autouse=True)
 def empty_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("REACTANT_CACHE_DIR", str(tmp_path / "cache"))
-
-
-@pytest.fixture(scope="module")
-def fake(tmp_path_factory):
-    return build_fake(tmp_path_factory.mktemp("fake"))
 
 
 def scaling(factor):

@@ -4,7 +4,6 @@ import os
 import signal
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -12,7 +11,7 @@ import pytest
 from support.harness import TESTS, isolated, run
 from support.library import COMMAND, Client, raw
 from support.mlir_host import Mlir, PassError
-from support.processes import state_and_parent, workers
+from support.processes import eventually, is_running, workers
 
 
 def sum_of(left, right):
@@ -27,13 +26,6 @@ def sum_of(left, right):
 def check_folding(mlir, number=1):
     module = mlir.run(mlir.parse(sum_of(number, 1000)), "canonicalize")
     assert f"arith.constant {number + 1000} " in mlir.text(module)
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def endless_pipeline(folder):
@@ -78,7 +70,7 @@ def test_a_crash_is_an_error_and_the_next_run_works(tmp_path):
     mlir = Mlir()
     with ThreadPoolExecutor() as pool:
         running = pool.submit(mlir.run, mlir.parse(sum_of(1, 2)), endless_pipeline(tmp_path))
-        wait_until((tmp_path / "begun").exists)
+        eventually((tmp_path / "begun").exists, 30)
         os.kill(*workers(), signal.SIGKILL)
         with pytest.raises(PassError, match="the pass worker crashed.*SIGKILL"):
             running.result()
@@ -88,20 +80,21 @@ def test_a_crash_is_an_error_and_the_next_run_works(tmp_path):
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     [idle] = workers()
     os.kill(idle, signal.SIGKILL)
-    wait_until(lambda: state_and_parent(idle)[0] == "Z")
+    eventually(lambda: not is_running(idle), 30)
     check_folding(mlir)
 
 
 def test_a_busy_worker_ends_with_its_killed_host(tmp_path):
-    script = "from support.mlir_host import Mlir; import sys; m = Mlir(); m.run(m.parse('module {}'), sys.argv[1])"
+    script = "import sys; from support.mlir_host import Mlir; m = Mlir();"
+    script += "m.run(m.parse('module {}'), sys.argv[1])"
     host = subprocess.Popen([sys.executable, "-c", script, endless_pipeline(tmp_path)], cwd=TESTS)
     try:
-        wait_until((tmp_path / "begun").exists)
+        eventually((tmp_path / "begun").exists, 30)
         [worker] = workers(host.pid)
     finally:
         host.kill()
         host.wait()
-    wait_until(lambda: state_and_parent(worker)[0] == "Z")
+    eventually(lambda: not is_running(worker), 30)
 
 
 @isolated(REACTANT_CACHE_MB=0)
