@@ -24,11 +24,12 @@ pub mod profile;
 pub mod proto;
 pub mod runtime;
 pub mod sharding;
-#[cfg(target_os = "linux")]
 pub mod worker;
 
-#[cfg(not(target_os = "linux"))]
-pub use host::os::worker;
+/// All that a fresh process of ours can be asked to do.
+/// cbindgen:ignore
+pub static ROLES: &[&worker::Role] =
+    &[&plugin::trial::ROLE, &runtime::compile::worker::ROLE, &profile::tools::ROLE];
 
 /// The settings of every property test: the same cases on each run.
 #[cfg(test)]

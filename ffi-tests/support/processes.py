@@ -32,8 +32,9 @@ def is_compile_worker(process):
 
 
 def workers(host=None):
-    """The pass workers."""
-    return [child for child in children(host) if not is_compile_worker(child)]
+    """The pass workers. Each is the child of a watcher, as a compile worker is."""
+    watched = [child for watcher in children(host) for child in children(watcher)]
+    return [child for child in watched if not is_compile_worker(child)]
 
 
 def descriptors():

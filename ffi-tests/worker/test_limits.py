@@ -177,6 +177,20 @@ def test_workers_come_and_go():
 
 
 @isolated()
+def test_threads_beyond_the_bound_wait_for_a_worker():
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
+    client, together = Client(), threading.Barrier(16)
+
+    def workers_after_compile(factor):
+        together.wait()
+        assert scales(client, factor)
+        return len(children())
+
+    with ThreadPoolExecutor(16) as pool:
+        assert 2 <= max(pool.map(workers_after_compile, range(16))) <= 4
+
+
+@isolated()
 def test_a_cached_program_saves_its_code(tmp_path):
     client, file = Client(), bytes(tmp_path / "saved")
     for _ in range(2):

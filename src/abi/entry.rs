@@ -1,7 +1,7 @@
 //! Where the library starts when the dynamic loader runs it as a program. `build.rs` names it.
 
 extern "C" fn start() -> ! {
-    crate::worker::serve(crate::runtime::serve_host)
+    crate::worker::serve(crate::ROLES)
 }
 
 /// The loader leaves no frame to return to, so the frame pointer is cleared for backtraces.

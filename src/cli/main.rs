@@ -30,7 +30,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    ReactantExtra::worker::serve_if_asked(ReactantExtra::runtime::serve_host);
+    ReactantExtra::worker::serve_if_asked(ReactantExtra::ROLES);
     ReactantExtra::host::os::end_quietly_on_closed_pipe();
     ReactantExtra::host::os::limits::survive_large_files();
     let result = match Command::parse() {

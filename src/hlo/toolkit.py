@@ -1,11 +1,14 @@
 """XLA's parser, printer and cost analysis for libReactantExtra.
 
-The arguments are the folder that has jaxlib, and what to do with stdin.
+The arguments are what to do, and the folder that has jaxlib. Stdin is the channel of
+`worker/channel.rs`, for one message and its reply.
 """
 
 import importlib
 import sys
 from typing import Any
+
+INVALID_ARGUMENT = b"\3"
 
 
 def text(module: Any, xla: Any, style: str) -> bytes:
@@ -31,8 +34,11 @@ def serve(action: str, given: bytes) -> bytes:
     return text(module, hlo, action)
 
 
-sys.path.insert(0, sys.argv[1])
+sys.path.insert(0, sys.argv[2])
+request = sys.stdin.buffer.read(int.from_bytes(sys.stdin.buffer.read(8), "little"))
 try:
-    sys.stdout.buffer.write(serve(sys.argv[2], sys.stdin.buffer.read()))
-except RuntimeError as error:
-    sys.exit(str(error))
+    reply = b"\0", serve(sys.argv[1], request)
+except Exception as error:
+    reply = INVALID_ARGUMENT, str(error).strip().encode()
+with open(0, "wb") as channel:
+    channel.writelines(len(part).to_bytes(8, "little") + part for part in reply)

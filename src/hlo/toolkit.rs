@@ -1,13 +1,13 @@
 //! What only jaxlib's build of XLA offers. Each request runs `toolkit.py` in a process of its own.
 
-use std::io::{Seek, Write};
-use std::process::Command;
+use std::ffi::OsStr;
 
 use super::{Cost, Style};
 use crate::compiler::enzyme::python;
 use crate::error::{Context, Result};
 use crate::pjrt::Value;
 use crate::plugin::HLO_TOOLKIT;
+use crate::worker::{self, Child};
 
 /// Returns an `HloModuleProto`.
 pub fn parse(text: &str) -> Result<Vec<u8>> {
@@ -32,18 +32,15 @@ fn ask(action: &str, given: &[u8]) -> Result<Vec<u8>> {
     if !folder.exists() {
         bail!(NotFound, "this needs XLA's parser and printer. Run `reactant-extra install hlo`");
     }
-    let mut input = tempfile::tempfile()?;
-    input.write_all(given)?;
-    input.rewind()?;
-    let mut command = Command::new(python::find()?);
-    command.args(["-I", "-S", "-c", include_str!("toolkit.py")]).arg(folder).arg(action);
+    let python = python::find()?;
+    let command = [&*python, "-I", "-S", "-c", include_str!("toolkit.py"), action].map(OsStr::new);
     // jaxlib's XLA aborts on a flag that only the plugin's knows.
-    let output =
-        command.env_remove("XLA_FLAGS").stdin(input).output().context(|| "cannot run Python")?;
-    let printed = String::from_utf8_lossy(&output.stderr);
-    match output.status.code() {
-        Some(0) => Ok(output.stdout),
-        Some(_) => bail!(InvalidArgument, "{}", printed.trim()),
-        None => bail!(Internal, "XLA crashed ({})\n{}", output.status, printed.trim()),
-    }
+    let start = || {
+        Child::exec(
+            &[&command[..], &[folder.as_os_str()]].concat(),
+            &[("XLA_FLAGS", OsStr::new(""))],
+        )
+        .context(|| "cannot run Python")
+    };
+    worker::ask_once("HLO", start, &[given], |end| error!(Internal, "XLA crashed: it {end}"))
 }

@@ -7,23 +7,22 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use prost::Message;
-
 use super::open;
-use crate::error::{Code, Error, Result};
+use crate::error::{Error, Result};
 use crate::host;
 use crate::host::exceptions;
 use crate::host::os;
 use crate::pjrt::Value;
 use crate::pjrt::sys::*;
-use crate::worker::{Channel, Child, Heard};
+use crate::worker::{Channel, Child, Heard, Role};
 
 const FORKS: usize = 6;
 /// Warnings and errors, which often hold the cause of a later abort.
 const LOG_SEVERITY: usize = 1;
 
-/// The first message to a fresh process that is to run a trial.
-pub const ROLE: &str = concat!("trial ", env!("CARGO_PKG_VERSION"));
+/// It takes a plugin's path, and a byte that says whether to make a client. It replies with each stage
+/// that it enters, and then with nothing or with its refusal.
+pub static ROLE: Role = Role { name: "trial", serve };
 
 /// The time that one load has, its trial included.
 #[derive(Clone, Copy)]
@@ -51,25 +50,6 @@ impl Timeout {
     }
 }
 
-#[derive(Message)]
-struct Trial {
-    #[prost(bytes, tag = "1")]
-    path: Vec<u8>,
-    #[prost(bool, tag = "2")]
-    make_client: bool,
-}
-
-/// The stage that the child is entering, or else its result.
-#[derive(Message)]
-struct Report {
-    #[prost(string, optional, tag = "1")]
-    stage: Option<String>,
-    #[prost(int32, tag = "2")]
-    code: i32,
-    #[prost(string, tag = "3")]
-    message: String,
-}
-
 enum Outcome {
     Passed,
     Refused(Error),
@@ -83,14 +63,12 @@ enum Outcome {
 
 /// Says whether it passed with the host's state. If not, it may yet hang in the host.
 pub fn run(path: &Path, make_client: bool, timeout: Timeout) -> Result<bool> {
-    let trial = Trial { path: path.as_os_str().as_encoded_bytes().into(), make_client };
+    let request = [path.as_os_str().as_encoded_bytes(), &[make_client.into()]];
     let (mut death, mut stall) = (None, None);
     for _ in 0..FORKS {
-        let Ok(child) = host::blocking(|| Child::fork(|channel| trial.perform(channel))) else {
-            break;
-        };
+        let Ok(child) = Child::fork(serve) else { break };
         // The other half is for the fresh process, or for the load itself.
-        match follow(child, timeout.start + timeout.length / 2, timeout)? {
+        match follow(child, &request, timeout.start + timeout.length / 2, timeout)? {
             Outcome::Passed => return Ok(true),
             Outcome::Refused(error) => return Err(error),
             // One death may come from another thread's half-done work.
@@ -108,11 +86,8 @@ pub fn run(path: &Path, make_client: bool, timeout: Timeout) -> Result<bool> {
     death.map_or(Ok(()), Err)?;
 
     tracing::info!("a fresh process tries {}", path.display());
-    let fresh = host::blocking(|| Child::spawn(&[])).and_then(|child| {
-        child.channel.send(ROLE.as_bytes())?;
-        child.channel.send(&trial.encode_to_vec()).map(|()| child)
-    });
-    match fresh.map_or(Ok(Outcome::Void), |child| follow(child, timeout.deadline(), timeout))? {
+    let follow = |child| follow(child, &request, timeout.deadline(), timeout);
+    match Child::spawn(&ROLE, &[]).map_or(Ok(Outcome::Void), follow)? {
         Outcome::Passed => Ok(false),
         Outcome::Void => {
             let stall = stall.map_or_else(String::new, |stall| format!(". In a fork, {stall}"));
@@ -126,80 +101,65 @@ pub fn run(path: &Path, make_client: bool, timeout: Timeout) -> Result<bool> {
     }
 }
 
-fn follow(child: Child, deadline: Instant, timeout: Timeout) -> Result<Outcome> {
+fn follow(
+    child: Child,
+    mut request: &[&[u8]],
+    deadline: Instant,
+    timeout: Timeout,
+) -> Result<Outcome> {
     let mut stage = None;
-    let (heard, refusal) = loop {
-        match child.listen(Some(deadline))? {
-            Heard::Message(bytes) => match Report::decode(&*bytes)? {
-                Report { stage: next @ Some(_), .. } => stage = next,
-                Report { code, message, .. } => match Code::try_from(code) {
-                    Ok(code) => break (Heard::Ended, Some(Error::new(code, message))),
-                    Err(_) => return Ok(Outcome::Passed),
-                },
-            },
-            silence => break (silence, None),
+    let heard = loop {
+        match child.ask(std::mem::take(&mut request), Some(deadline))? {
+            Heard::Reply(Ok(next)) if next.is_empty() => return Ok(Outcome::Passed),
+            Heard::Reply(Ok(next)) => stage = String::from_utf8(next).ok(),
+            last => break last,
         }
     };
     let ending = child.end();
     let with_last_lines =
         |Error { code, message }| Error::new(code, format!("{message}. {}", ending.last_lines));
     let timed_out = with_last_lines(timeout.error(stage.as_deref().unwrap_or("starting")));
-    Ok(match (heard, refusal, stage) {
-        (_, Some(refusal), _) => Outcome::Refused(with_last_lines(refusal)),
-        (Heard::Deadlocked, ..) => Outcome::Deadlocked(timed_out),
-        (Heard::Nothing, ..) => Outcome::TimedOut(timed_out),
-        (.., None) => Outcome::Void,
-        _ if ending.hit_breakpoint() => Outcome::Void,
-        (.., Some(stage)) => Outcome::Died(with_last_lines(error!(
+    Ok(match (heard, stage) {
+        (Heard::Reply(Err(refusal)), _) => Outcome::Refused(with_last_lines(refusal)),
+        (Heard::Deadlocked, _) => Outcome::Deadlocked(timed_out),
+        (Heard::Nothing, _) => Outcome::TimedOut(timed_out),
+        (_, None) => Outcome::Void,
+        _ if ending.hit_breakpoint => Outcome::Void,
+        (_, Some(stage)) => Outcome::Died(with_last_lines(error!(
             Aborted,
-            "in a trial process it {} in {stage}, so it was kept out of this one",
-            ending.cause()
+            "in a trial process it {} in {stage}, so it was kept out of this one", ending.cause
         ))),
     })
 }
 
-/// The part of a fresh process.
-pub fn serve(channel: &Channel) {
-    if let Some(trial) = channel.receive().ok().and_then(|bytes| Trial::decode(&*bytes).ok()) {
-        trial.perform(channel);
-    }
+fn serve(channel: &Channel) -> Result<()> {
+    let (path, make_client) = (os::path_from(&channel.receive()?), channel.receive()? == [1]);
+    let enter = |stage: &str| drop(channel.send_reply(Ok(stage.into())));
+    channel.send_reply(steps(&path, make_client, enter).map(|()| Vec::new()))
 }
 
-impl Trial {
-    fn perform(&self, channel: &Channel) {
-        let report = |report: Report| drop(channel.send(&report.encode_to_vec()));
-        let enter = |stage: &str| report(Report { stage: Some(stage.into()), ..Report::default() });
-        report(match self.steps(enter) {
-            Ok(()) => Report::default(),
-            Err(Error { code, message }) => Report { stage: None, code: code as i32, message },
-        });
+/// An orderly failure may come from being in a child. It is harmless, so the host repeats it.
+fn steps(path: &Path, make_client: bool, enter: impl Fn(&str)) -> Result<()> {
+    let unless_orderly =
+        |error: Error| if exceptions::caught(&error) { Err(error) } else { Ok(()) };
+    enter("its constructors");
+    let library = match open::library(path) {
+        Ok(library) => library,
+        Err(error) => return unless_orderly(error),
+    };
+    enter("GetPjrtApi");
+    let api = open::table(library, LOG_SEVERITY)?;
+    enter("PJRT_Plugin_Initialize");
+    if let Err(error) = open::initialize(api) {
+        return unless_orderly(error);
     }
-
-    /// An orderly failure may come from being in a child. It is harmless, so the host repeats it.
-    fn steps(&self, enter: impl Fn(&str)) -> Result<()> {
-        let unless_orderly =
-            |error: Error| if exceptions::caught(&error) { Err(error) } else { Ok(()) };
-        enter("its constructors");
-        let path = &os::path_from(&self.path);
-        let library = match open::library(path) {
-            Ok(library) => library,
-            Err(error) => return unless_orderly(error),
-        };
-        enter("GetPjrtApi");
-        let api = open::table(library, LOG_SEVERITY)?;
-        enter("PJRT_Plugin_Initialize");
-        if let Err(error) = open::initialize(api) {
-            return unless_orderly(error);
-        }
-        if !self.make_client {
-            return Ok(());
-        }
-        // This is where XLA reads XLA_FLAGS, and aborts on any that it does not know.
-        enter("PJRT_Client_Create");
-        let option = Value::Integer(1).to_pjrt("cpu_device_count");
-        let args =
-            PJRT_Client_Create { create_options: &option, num_options: 1, ..Default::default() };
-        // SAFETY: the option outlives the call.
-        unsafe { api.call(args) }.map(drop).or_else(unless_orderly)
+    if !make_client {
+        return Ok(());
     }
+    // This is where XLA reads XLA_FLAGS, and aborts on any that it does not know.
+    enter("PJRT_Client_Create");
+    let option = Value::Integer(1).to_pjrt("cpu_device_count");
+    let args = PJRT_Client_Create { create_options: &option, num_options: 1, ..Default::default() };
+    // SAFETY: the option outlives the call.
+    unsafe { api.call(args) }.map(drop).or_else(unless_orderly)
 }

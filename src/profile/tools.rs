@@ -10,9 +10,9 @@ use prost::Message;
 use crate::error::{Context, Result};
 use crate::pjrt::{Value, slice};
 use crate::plugin::{XPROF, XPROF_LIBRARY};
-use crate::worker::{Channel, Child, Heard};
+use crate::worker::{self, Channel, Child, Role};
 
-pub const ROLE: &str = concat!("xprof ", env!("CARGO_PKG_VERSION"));
+pub static ROLE: Role = Role { name: "xprof", serve };
 
 type Convert = unsafe extern "C" fn(
     paths: *const *const c_char,
@@ -46,30 +46,13 @@ struct Request {
     texts: Vec<Vec<u8>>,
 }
 
-#[derive(Message)]
-struct Reply {
-    #[prost(bool, tag = "1")]
-    success: bool,
-    /// The tool's output, or why there is none.
-    #[prost(bytes, tag = "2")]
-    data: Vec<u8>,
-}
-
 /// Runs a tool such as `overview_page` on XSpace files.
 pub fn convert(paths: &[PathBuf], tool: &str, options: &[(String, Value)]) -> Result<Vec<u8>> {
     let ask = || {
         let request = Request::new(paths, tool, options)?.encode_to_vec();
         library()?;
-        let child = Child::spawn(&[]).context(|| "cannot start its process")?;
-        let _ = child.channel.send(ROLE.as_bytes()).and_then(|()| child.channel.send(&request));
-        let Heard::Message(reply) = child.listen(None)? else {
-            let ending = child.end();
-            bail!(Aborted, "its process {}. {}", ending.cause(), ending.last_lines);
-        };
-        match Reply::decode(&*reply)? {
-            Reply { success: true, data } => Ok(data),
-            Reply { data, .. } => bail!(InvalidArgument, "{}", String::from_utf8_lossy(&data)),
-        }
+        let start = || Child::spawn(&ROLE, &[]).context(|| "cannot start its process");
+        worker::ask_once(ROLE.name, start, &[&request], |end| error!(Aborted, "its process {end}"))
     };
     ask().context(|| format!("xprof cannot make {tool:?} of {paths:?}"))
 }
@@ -107,17 +90,15 @@ fn library() -> Result<PathBuf> {
 }
 
 /// Answers one request. The process then ends, so nothing is freed.
-pub fn serve(channel: &Channel) {
-    let answer = || run(&library()?, Request::decode(&*channel.receive()?)?);
-    let reply =
-        answer().unwrap_or_else(|error| Reply { success: false, data: error.message.into() });
-    let _ = channel.send(&reply.encode_to_vec());
+fn serve(channel: &Channel) -> Result<()> {
+    let request = Request::decode(&*channel.receive()?)?;
+    channel.send_reply(library().and_then(|library| run(&library, request)))
 }
 
 fn run(
     library: &Path,
     Request { paths, tool, keys, kinds, integers, texts }: Request,
-) -> Result<Reply> {
+) -> Result<Vec<u8>> {
     let string = |text: Vec<u8>| CString::new(text).unwrap_or_default().into_raw().cast_const();
     let [paths, keys, texts] =
         [paths, keys, texts].map(|list| Vec::from_iter(list.into_iter().map(string)));
@@ -147,6 +128,9 @@ fn run(
         if !error.is_null() {
             bail!(InvalidArgument, "{}", CStr::from_ptr(error).to_string_lossy());
         }
-        Ok(Reply { success, data: slice(data, size).into() })
+        match slice(data, size) {
+            data if success => Ok(data.into()),
+            why => bail!(InvalidArgument, "{}", String::from_utf8_lossy(why)),
+        }
     }
 }

@@ -17,7 +17,6 @@ pub use client::Client;
 pub use compile::options::{OptionArguments, Options, debug_options_for_host};
 pub use compile::signature::Signature;
 pub use compile::source::Source;
-pub use compile::worker::serve_host;
 pub use device::{Device, MemoryStats};
 pub use executable::Executable;
 pub use execute::Launch;

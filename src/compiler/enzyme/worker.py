@@ -1,19 +1,16 @@
 """Runs Enzyme's passes for libReactantExtra. The one argument is the folder of `enzyme_call`.
 
-A request is three strings on stdin, and a reply is two on stdout: `ok` or `error`, then the text.
-Each string follows its length, in eight bytes.
+Stdin is the channel of `worker/channel.rs`. A request is three messages.
 """
 
-import ctypes
 import importlib
 import os
 import re
-import signal
 import sys
 import tempfile
 from typing import Any, BinaryIO
 
-PR_SET_PDEATHSIG = 1
+OK, INVALID_ARGUMENT = b"\0", b"\3"
 
 
 def receive() -> str:
@@ -43,26 +40,23 @@ def patterns(enzyme: Any, options: str, excluded: str) -> bytes:
     return "\n".join(enzyme.get_transform_passes_list(*values, excluded.split())).encode()
 
 
+def ready(enzyme: Any, first: str, second: str) -> bytes:
+    return b""
+
+
 def main() -> None:
-    # Ctrl-C is for the host, which ends us if it gives up. A pass holds the interpreter's lock,
-    # so only the kernel can end us when the host is killed.
-    os.setsid()
-    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
-    for inherited in map(int, os.listdir("/dev/fd")):
-        os.closerange(max(inherited, 3), inherited + 1)
-    replies = os.fdopen(os.dup(1), "wb")
+    replies = os.fdopen(os.dup(0), "wb")
     os.dup2(2, 1)
     sys.path.insert(0, sys.argv[1])
     enzyme = importlib.import_module("enzyme_call")
-    send(replies, b"ok", b"")
     while True:
-        serve = {"passes": passes, "patterns": patterns}[receive()]
+        serve = {"passes": passes, "patterns": patterns, "ready": ready}[receive()]
         try:
-            send(replies, b"ok", serve(enzyme, receive(), receive()))
+            send(replies, OK, serve(enzyme, receive(), receive()))
         except ValueError as error:
             # An unknown pass is followed by the whole pipeline, which can be 100 kB long.
             message = re.sub(r".*snapshot-op-locations.*\s*\^", "", str(error))
-            send(replies, b"error", message.encode())
+            send(replies, INVALID_ARGUMENT, message.encode())
 
 
 main()

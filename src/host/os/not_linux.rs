@@ -1,9 +1,7 @@
 //! What takes the place of the modules that need Linux. Their callers carry on without them.
 
-use std::io;
-
-fn unsupported() -> io::Error {
-    io::Error::new(io::ErrorKind::Unsupported, "this needs Linux")
+fn unsupported<T>() -> crate::error::Result<T> {
+    bail!(Unimplemented, "this needs Linux")
 }
 
 /// The plugin goes by the user's own environment.
@@ -15,7 +13,7 @@ pub mod imports {
     }
 
     pub fn quieten(_address: usize, _least_severity: usize) -> crate::error::Result<()> {
-        Err(super::unsupported().into())
+        super::unsupported()
     }
 }
 
@@ -53,91 +51,12 @@ pub mod memory_pool {
     }
 
     pub fn attach(_address: usize) -> crate::error::Result<()> {
-        Err(super::unsupported().into())
+        super::unsupported()
     }
 
     pub fn stats() -> Option<Stats> {
         None
     }
-}
-
-/// No child starts, so plugins load without a trial and programs compile in the host.
-pub mod worker {
-    use std::ffi::OsStr;
-    use std::io;
-    use std::time::Instant;
-
-    pub enum Channel {}
-
-    pub enum Printed {}
-
-    impl Printed {
-        pub fn take(&self) -> Vec<u8> {
-            match *self {}
-        }
-    }
-
-    pub fn connect(_: &mut std::process::Command) -> io::Result<(Channel, Printed)> {
-        Err(super::unsupported())
-    }
-
-    impl Channel {
-        pub fn is_open(&self) -> bool {
-            match *self {}
-        }
-
-        pub fn send(&self, _: &[u8]) -> io::Result<()> {
-            match *self {}
-        }
-
-        pub fn receive(&self) -> io::Result<Vec<u8>> {
-            match *self {}
-        }
-    }
-
-    pub enum Heard {
-        Message(Vec<u8>),
-        Ended,
-        Deadlocked,
-        Nothing,
-    }
-
-    pub struct Child {
-        pub channel: Box<Channel>,
-        pub last_lines: String,
-    }
-
-    impl Child {
-        pub fn fork(_: impl FnOnce(&Channel)) -> io::Result<Self> {
-            Err(super::unsupported())
-        }
-
-        pub fn spawn(_: &[(&str, &OsStr)]) -> io::Result<Self> {
-            Err(super::unsupported())
-        }
-
-        pub fn listen(&self, _: Option<Instant>) -> crate::error::Result<Heard> {
-            match *self.channel {}
-        }
-
-        pub fn pass_on_output(&self) {}
-
-        pub fn end(self) -> Self {
-            self
-        }
-
-        pub fn hit_breakpoint(&self) -> bool {
-            match *self.channel {}
-        }
-
-        pub fn cause(&self) -> String {
-            match *self.channel {}
-        }
-    }
-
-    pub fn serve_if_asked(_: fn(&Channel)) {}
-
-    pub fn flush_output() {}
 }
 
 /// What a plugin does to signal handlers stays.
@@ -184,7 +103,7 @@ pub mod thread_variable {
             _: usize,
             _: &std::ffi::CStr,
         ) -> crate::error::Result<Self> {
-            Err(super::unsupported().into())
+            super::unsupported()
         }
 
         pub fn raised<R>(&self, work: impl FnOnce() -> R) -> R {

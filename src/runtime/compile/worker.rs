@@ -1,50 +1,27 @@
 //! Compiles for the CPU in another process, since XLA's compiler aborts on some programs.
-//!
-//! A worker serves one compile at a time, and is kept for a while for the next.
 
+use std::io::{self, Write};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
 use prost::Message;
 
 use super::loaded::Loaded;
 use super::options;
-use crate::error::{Code, Error, Result};
+use crate::error::{Code, Result};
 use crate::handlers::Handler;
-use crate::host::housekeeping::Housekeeping;
-use crate::host::log;
-use crate::host::os;
+use crate::host::{log, os, settings};
 use crate::pjrt::Value;
 use crate::pjrt::sys::*;
-use crate::plugin::{Plugin, trial};
-use crate::profile::tools;
+use crate::plugin::Plugin;
 use crate::runtime::{Client, Source, threads};
-use crate::worker::{Channel, Child, Heard};
-use crate::{handlers, host, worker};
+use crate::worker::{Channel, Child, Ending, Kind, Role, Worker};
+use crate::{handlers, host};
 
-const ROLE: &str = concat!("compile ", env!("CARGO_PKG_VERSION"));
-const LONGEST_IDLE: Duration = Duration::from_secs(2);
+/// It is greeted with a [`Setup`]. Then it takes the options and the program, and replies with the
+/// executable.
+pub static ROLE: Role = Role { name: "compile", serve };
 
-struct Idle {
-    child: Child,
-    plugin: &'static Plugin,
-    since: Instant,
-}
-
-static IDLE: Mutex<Vec<Idle>> = Mutex::new(Vec::new());
-static RETIRE: Housekeeping =
-    Housekeeping::new("reactant-retire", Duration::from_millis(250), retire);
-
-fn retire() -> bool {
-    let is_old = |idle: &mut Idle| idle.since.elapsed() > LONGEST_IDLE;
-    // They are reaped after the lock.
-    let _old: Vec<_> = IDLE.lock().extract_if(.., is_old).collect();
-    !IDLE.lock().is_empty()
-}
-
-/// What a worker needs to compile as the host would. It answers with an empty message when it is
-/// ready, takes the options and the program, and answers with a [`Verdict`] and the executable.
+/// What a worker needs to compile as the host would.
 #[derive(Message)]
 struct Setup {
     #[prost(bytes, tag = "1")]
@@ -61,14 +38,6 @@ struct Setup {
     folder: Vec<u8>,
 }
 
-#[derive(Message)]
-struct Verdict {
-    #[prost(int32, tag = "1")]
-    code: i32,
-    #[prost(string, tag = "2")]
-    message: String,
-}
-
 /// Compiles in a worker if that can be done, and else here.
 pub fn compile(
     client: &Arc<Client>,
@@ -81,7 +50,7 @@ pub fn compile(
     let scratch = dumps.then(|| tempfile::tempdir().ok()).flatten();
     let rehearsal = scratch.as_ref().map(|folder| options::dumping_to(options, folder.path()));
     let answer = match ready_worker(client)? {
-        Some(child) => ask(child, client.plugin, source, rehearsal.as_deref().unwrap_or(options)),
+        Some(worker) => ask(worker, source, rehearsal.as_deref().unwrap_or(options)),
         None => Ok(Vec::new()),
     };
     match (answer, scratch) {
@@ -107,12 +76,12 @@ pub fn compile(
     Loaded::compile(client, source, options)
 }
 
-fn ready_worker(client: &Client) -> Result<Option<Child>> {
+fn ready_worker(client: &Client) -> Result<Option<Worker>> {
     let (plugin, api) = (client.plugin, client.api());
     let is_possible = client.is_cpu
         && api.has::<PJRT_Executable_Serialize>()
         && api.has::<PJRT_Executable_DeserializeAndLoad>()
-        && host::settings::uses_compile_worker();
+        && settings::uses_compile_worker();
     let Some(path) = plugin.path.as_ref().filter(|_| is_possible) else { return Ok(None) };
     let setup = Setup {
         plugin: path.as_os_str().as_encoded_bytes().into(),
@@ -122,68 +91,38 @@ fn ready_worker(client: &Client) -> Result<Option<Child>> {
         handlers: handlers::names("cpu"),
         folder: std::env::current_dir().unwrap_or_default().as_os_str().as_encoded_bytes().into(),
     };
-    let deadline = trial::Timeout::start()?.deadline();
-    let is_ready = |child: &Child| -> Result<bool> {
-        let _ = child.channel.send(&setup.encode_to_vec());
-        Ok(matches!(child.listen(Some(deadline))?, Heard::Message(_)))
-    };
-    let take_idle = || {
-        let mut idle = IDLE.lock();
-        let newest = idle.iter().rposition(|idle| std::ptr::eq(idle.plugin, plugin))?;
-        Some(idle.remove(newest).child)
-    };
-    // One may have been killed while it waited.
-    while let Some(child) = take_idle() {
-        if is_ready(&child)? {
-            return Ok(Some(child));
+    let kind = Kind { name: ROLE.name, key: std::ptr::from_ref(plugin) as usize, lasting: 0 };
+    let start = || Child::spawn(&ROLE, &[("XLA_FLAGS", plugin.flags())]);
+    match Worker::ready(kind, &[&setup.encode_to_vec()], Some(settings::plugin_timeout()?), start) {
+        Ok(Ok(worker)) => return Ok(Some(worker)),
+        Ok(Err(ending)) => {
+            tracing::warn!("the compile worker did not start. {}", ending.last_lines)
         }
-    }
-    match Child::spawn(&[("XLA_FLAGS", plugin.flags())]) {
-        Ok(child) if child.channel.send(ROLE.as_bytes()).is_ok() && is_ready(&child)? => {
-            tracing::debug!("started a compile worker");
-            return Ok(Some(child));
-        }
-        Ok(child) => tracing::warn!("the compile worker did not start. {}", child.end().last_lines),
+        Err(error) if error.code == Code::Cancelled => return Err(error),
         Err(error) => tracing::warn!("cannot start a compile worker: {error}"),
     }
     Ok(None)
 }
 
 /// Returns the serialized executable, which is empty if the plugin could not make it.
-fn ask(child: Child, plugin: &'static Plugin, source: &Source, options: &[u8]) -> Result<Vec<u8>> {
+fn ask(worker: Worker, source: &Source, options: &[u8]) -> Result<Vec<u8>> {
     let _span = crate::span!("XLA compile");
-    let _ = child.channel.send(options).and_then(|()| child.channel.send(source.code()));
-    let (Heard::Message(verdict), Heard::Message(bytes)) =
-        (child.listen(None)?, child.listen(None)?)
-    else {
-        let ending = child.end();
-        bail!(
+    let crashed = |Ending { cause, last_lines, .. }| {
+        error!(
             Aborted,
-            "XLA's compiler {} in its worker process; this process is unharmed. {}",
-            ending.cause(),
-            ending.last_lines
-        );
+            "XLA's compiler {cause} in its worker process; this process is unharmed. {last_lines}"
+        )
     };
-    child.pass_on_output();
-    IDLE.lock().push(Idle { child, plugin, since: Instant::now() });
-    RETIRE.schedule();
-    let Verdict { code, message } = Verdict::decode(&*verdict)?;
-    Code::try_from(code).map_or(Ok(bytes), |code| Err(Error::new(code, message)))
+    let (reply, [stdout, stderr]) = worker.ask(&[options, source.code()], crashed)?;
+    let _ = io::stdout().write_all(&stdout).and_then(|()| io::stdout().flush());
+    let _ = io::stderr().write_all(&stderr);
+    reply
 }
 
-/// The work of a fresh process: whatever the host that started it asks for.
-pub fn serve_host(channel: &Channel) {
-    match channel.receive() {
-        Ok(role) if role == trial::ROLE.as_bytes() => trial::serve(channel),
-        Ok(role) if role == tools::ROLE.as_bytes() => tools::serve(channel),
-        Ok(role) if role == ROLE.as_bytes() => {
-            let mut client = None;
-            let Err(error) = (0..).try_for_each(|_: u64| serve_one(channel, &mut client)) else {
-                return;
-            };
-            eprintln!("{error}");
-        }
-        _ => eprintln!("the library's file has been replaced by another version"),
+fn serve(channel: &Channel) -> Result<()> {
+    let mut client = None;
+    loop {
+        serve_one(channel, &mut client)?;
     }
 }
 
@@ -193,10 +132,10 @@ fn serve_one(channel: &Channel, kept: &mut Option<Arc<Client>>) -> Result<()> {
     let fitting = kept.take().filter(|client| client.descriptions.len() as i64 == setup.devices);
     let client = kept.insert(fitting.map_or_else(|| make_client(&setup), Ok)?).clone();
     setup.handlers.iter().for_each(|name| _ = stand_in(name));
-    channel.send(&[])?;
+    channel.send_reply(Ok(Vec::new()))?;
 
     let (options, code) = (channel.receive()?, channel.receive()?);
-    let (verdict, bytes) = match host::offload(move || {
+    let executable = host::offload(move || {
         let source = Source::checked(code);
         let loaded = loop {
             match Loaded::compile(&client, &source, &options) {
@@ -206,13 +145,10 @@ fn serve_one(channel: &Channel, kept: &mut Option<Arc<Client>>) -> Result<()> {
             }
         };
         Ok(loaded.serialize().unwrap_or_default().into_owned())
-    }) {
-        Ok(bytes) => (Verdict::default(), bytes),
-        Err(Error { code, message }) => (Verdict { code: code as i32, message }, Vec::new()),
-    };
-    worker::flush_output();
-    channel.send(&verdict.encode_to_vec())?;
-    Ok(channel.send(&bytes)?)
+    });
+    // SAFETY: NULL stands for all streams. What XLA has printed must be out before the host looks.
+    unsafe { libc::fflush(std::ptr::null_mut()) };
+    channel.send_reply(executable)
 }
 
 /// The compiler only asks whether a handler exists. Says whether this one is new.

@@ -1,4 +1,4 @@
-//! A new process that runs our own code and nothing of the host's.
+//! A new process that runs our own code, or becomes another program. It has nothing of the host's.
 //!
 //! The library has an ELF entry point, so the dynamic loader can run it as a program. That process
 //! forks at once. The parent only watches: it kills the child when the host hangs up or dies, and
@@ -13,34 +13,38 @@ use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use super::{Channel, Child, Printed, detach, exit};
+use super::printed::Printed;
+use super::system::{detach, exit, kill, poll};
+use crate::error::{Context, Result};
 use crate::host::folders::own_file;
-use crate::host::os::file_containing;
+use crate::host::os::{file_containing, path_from};
+use crate::worker::channel::Channel;
+use crate::worker::role::Role;
 
 const ARGUMENT: &str = "--reactant-extra-worker";
+/// In place of a role's id, and before the words of a command.
+pub const EXEC: &[u8] = b"exec";
 /// Ends the child's stderr, and is followed by its wait status.
 const STATUS_MARK: &[u8] = b"\0status ";
 
 static PROGRAM_SERVES: AtomicBool = AtomicBool::new(false);
 
-impl Child {
-    /// Starts a process that runs [`serve`], with these changes to its environment.
-    pub fn spawn(environment: &[(&str, &OsStr)]) -> io::Result<Self> {
-        let (stdout, stderr) = (Printed::new()?, Printed::new()?);
-        let (ours, theirs) = UnixStream::pair()?;
-        // With only these settings Rust uses `posix_spawn`, which runs no atfork handlers.
-        let pid = command()
-            .ok_or_else(|| io::Error::other("this code is not in a file that can be run"))?
-            .arg(ARGUMENT)
-            .envs(environment.iter().copied())
-            .stdin(OwnedFd::from(theirs))
-            .stdout(stdout.0.try_clone()?)
-            .stderr(stderr.0.try_clone()?)
-            .process_group(0)
-            .spawn()?
-            .id() as libc::pid_t;
-        Ok(Self { channel: Channel(ours), pid: Some(pid), is_forked: false, stdout, stderr })
-    }
+pub fn start(
+    socket: UnixStream,
+    [stdout, stderr]: &[Printed; 2],
+    environment: &[(&str, &OsStr)],
+) -> io::Result<libc::pid_t> {
+    // With only these settings Rust uses `posix_spawn`, which runs no atfork handlers.
+    let child = command()
+        .ok_or_else(|| io::Error::other("this code is not in a file that can be run"))?
+        .arg(ARGUMENT)
+        .envs(environment.iter().copied())
+        .stdin(OwnedFd::from(socket))
+        .stdout(stdout.0.try_clone()?)
+        .stderr(stderr.0.try_clone()?)
+        .process_group(0)
+        .spawn()?;
+    Ok(child.id() as libc::pid_t)
 }
 
 fn command() -> Option<Command> {
@@ -60,15 +64,15 @@ fn command() -> Option<Command> {
 }
 
 /// For the start of a program that links this crate: lets it stand in for the library.
-pub fn serve_if_asked(work: fn(&Channel)) {
+pub fn serve_if_asked(roles: &[&Role]) {
     if std::env::args_os().nth(1).is_some_and(|argument| argument == ARGUMENT) {
-        serve(work);
+        serve(roles);
     }
     PROGRAM_SERVES.store(true, Relaxed);
 }
 
-/// The whole life of a process from [`Child::spawn`].
-pub fn serve(work: fn(&Channel)) -> ! {
+/// The whole life of a process from [`start`].
+pub fn serve(roles: &[&Role]) -> ! {
     let host = parent_id();
     // SAFETY: the host made stdin our end of the channel.
     let stdin = unsafe { UnixStream::from_raw_fd(0) };
@@ -90,10 +94,26 @@ pub fn serve(work: fn(&Channel)) -> ! {
                 libc::setpgid(0, 0);
                 libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong);
             }
-            work(&channel);
+            let _ = take_role(roles, &channel).inspect_err(|error| eprintln!("{error}"));
             exit(0)
         }
         child => watch(host, child, &channel),
+    }
+}
+
+fn take_role(roles: &[&Role], channel: &Channel) -> Result<()> {
+    let id = channel.receive()?;
+    if id == EXEC {
+        let words = Vec::from_iter(channel.receive()?.split(|&byte| byte == 0).map(path_from));
+        let socket = OwnedFd::from(channel.0.try_clone()?);
+        let failure = Command::new(&words[0]).args(&words[1..]).stdin(socket).exec();
+        return Err(failure).context(|| format!("cannot run {}", words[0].display()));
+    }
+    match roles.iter().find(|role| role.id() == id) {
+        Some(role) => (role.serve)(channel),
+        None => {
+            bail!(FailedPrecondition, "the library's file has been replaced by another version")
+        }
     }
 }
 
@@ -101,14 +121,14 @@ fn watch(host: u32, child: libc::pid_t, channel: &Channel) -> ! {
     std::thread::scope(|scope| {
         // A child that the host has forked may keep the channel open after the host is gone.
         let guard = std::thread::Builder::new().spawn_scoped(scope, || {
-            while !channel.poll(libc::POLLRDHUP, Duration::from_millis(200)) && parent_id() == host
+            while !poll(channel, libc::POLLRDHUP, Duration::from_millis(200)) && parent_id() == host
             {
             }
-            super::forked::kill(child);
+            kill(child);
         });
         if let Err(cause) = &guard {
             eprintln!("cannot start a thread: {cause}");
-            super::forked::kill(child);
+            kill(child);
         }
         let mut status = 0;
         // SAFETY: both results are ours to fill in. The pid stays taken until the guard is done.

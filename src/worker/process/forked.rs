@@ -6,42 +6,39 @@ use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 
-use super::{Channel, Child, Printed, detach, exit};
-use crate::error::catch_panic;
+use super::printed::Printed;
+use super::system::{detach, exit};
+use crate::error::{Result, catch_panic};
 use crate::host::os::signals;
+use crate::worker::channel::Channel;
 
 unsafe extern "C" {
     fn on_exit(handler: extern "C" fn(c_int, *mut c_void), data: *mut c_void) -> c_int;
 }
 
-impl Child {
-    /// Runs `work` in a copy of this process. It may deadlock on any lock, `malloc`'s included.
-    pub fn fork(work: impl FnOnce(&Channel)) -> io::Result<Self> {
-        let (stdout, stderr) = (Printed::new()?, Printed::new()?);
-        let (ours, theirs) = UnixStream::pair()?;
-        let host = std::process::id();
-        // The bare system call runs no atfork handlers, which can hang the host. Without an exit
-        // signal, the child is invisible to the host's SIGCHLD handling and to its `wait`.
-        let flags = libc::CLONE_UNTRACED as libc::c_long;
-        let pid = signals::blocked(|| {
-            // SAFETY: this is a fork, and the child never returns into the host's code.
-            match unsafe { libc::syscall(libc::SYS_clone, flags, 0usize, 0usize, 0usize, 0usize) } {
-                -1 => Err(io::Error::last_os_error()),
-                0 => {
-                    let _ = catch_panic(|| {
-                        work(&settle_in(host, theirs, [&stdout, &stderr])?);
-                        Ok(())
-                    });
-                    exit(0)
-                }
-                pid => Ok(pid as libc::pid_t),
+pub fn start(
+    socket: UnixStream,
+    printed: &[Printed; 2],
+    serve: fn(&Channel) -> Result<()>,
+) -> io::Result<libc::pid_t> {
+    let host = std::process::id();
+    // The bare system call runs no atfork handlers, which can hang the host. Without an exit
+    // signal, the child is invisible to the host's SIGCHLD handling and to its `wait`.
+    let flags = libc::CLONE_UNTRACED as libc::c_long;
+    signals::blocked(|| {
+        // SAFETY: this is a fork, and the child never returns into the host's code.
+        match unsafe { libc::syscall(libc::SYS_clone, flags, 0usize, 0usize, 0usize, 0usize) } {
+            -1 => Err(io::Error::last_os_error()),
+            0 => {
+                let _ = catch_panic(|| serve(&settle_in(host, socket, printed)?));
+                exit(0)
             }
-        })?;
-        Ok(Self { channel: Channel(ours), pid: Some(pid), is_forked: true, stdout, stderr })
-    }
+            pid => Ok(pid as libc::pid_t),
+        }
+    })
 }
 
-fn settle_in(host: u32, channel: UnixStream, printed: [&Printed; 2]) -> io::Result<Channel> {
+fn settle_in(host: u32, channel: UnixStream, printed: &[Printed; 2]) -> io::Result<Channel> {
     extern "C" fn skip_exit_handlers(status: c_int, _: *mut c_void) {
         exit(status)
     }
@@ -63,15 +60,6 @@ fn settle_in(host: u32, channel: UnixStream, printed: [&Printed; 2]) -> io::Resu
     }
     detach(clone.as_raw_fd());
     Ok(Channel(clone))
-}
-
-/// Kills it, and any process that it started.
-pub fn kill(pid: libc::pid_t) {
-    // SAFETY: nobody else reaps this child, so the pid is still its own.
-    unsafe {
-        libc::kill(pid, libc::SIGKILL);
-        libc::kill(-pid, libc::SIGKILL);
-    }
 }
 
 pub fn has_ended(pid: libc::pid_t) -> bool {
