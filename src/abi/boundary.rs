@@ -121,9 +121,7 @@ fn record(error: Error) {
 }
 
 /// A copy that lives as long as the process, for text that hosts keep and never free.
-pub fn intern(text: &CStr) -> *const c_char {
-    static INTERNED: Mutex<BTreeSet<CString>> = Mutex::new(BTreeSet::new());
-    let mut interned = INTERNED.lock();
-    interned.insert(text.into());
-    interned.get(text).expect("it was just inserted").as_ptr()
+fn intern(text: &CStr) -> *const c_char {
+    static INTERNED: Mutex<BTreeSet<&[u8]>> = Mutex::new(BTreeSet::new());
+    super::convert::intern(&INTERNED, text.to_bytes_with_nul()).cast()
 }

@@ -1,55 +1,13 @@
 //! Clients.
 
 use std::ffi::{c_char, c_int};
-use std::sync::Arc;
 
 use super::boundary::{guard, guard_free};
+pub use super::client_handles::PjRtClient;
+use super::client_handles::PjRtDevice;
 use super::convert::{fill, malloc_copy};
-use super::device::{DeviceOf, PjRtDevice};
-use super::handle::{Handle, handle};
+use super::handle::Handle;
 use crate::runtime::Client;
-
-/// A connection to one platform's devices.
-pub struct PjRtClient;
-handle!(PjRtClient => Client, "a client");
-
-/// The one handle of a client, and of each of its devices. Hosts compare them.
-pub struct Handles {
-    client: usize,
-    pub devices: Vec<usize>,
-}
-
-impl Handles {
-    /// The first call makes them, and the host must then free the client.
-    pub fn of(client: &Arc<Client>) -> &Self {
-        let handles = client.handles.get_or_init(|| {
-            let devices =
-                client.devices().map(|device| PjRtDevice::new(DeviceOf::new(&device)) as usize);
-            Box::new(Self {
-                client: PjRtClient::new(client.clone()) as usize,
-                devices: devices.collect(),
-            })
-        });
-        handles.downcast_ref().expect("nothing else is stored there")
-    }
-}
-
-impl Drop for Handles {
-    fn drop(&mut self) {
-        self.devices.iter().for_each(|&device| PjRtDevice::free(device as *const _));
-    }
-}
-
-impl PjRtClient {
-    /// Gives a new client to the host.
-    pub fn open(client: Arc<Client>) -> *mut Self {
-        Self::of(&client)
-    }
-
-    pub fn of(client: &Arc<Client>) -> *mut Self {
-        Handles::of(client).client as *mut Self
-    }
-}
 
 /// Frees a client. Its buffers, executables and futures stay valid, and so do its devices until the
 /// last buffer and executable are freed.

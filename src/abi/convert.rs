@@ -1,10 +1,13 @@
 //! From hosts' pointers to Rust values, and back. `name` is the parameter's, for messages.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::ffi::{CStr, c_char};
 use std::fmt::Display;
 use std::path::PathBuf;
 use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 use crate::error::Result;
 pub use crate::host::copy::malloc_copy;
@@ -90,4 +93,12 @@ pub unsafe fn fill<T>(array: *mut T, items: impl IntoIterator<Item = T>, name: &
     let array = checked(array, items.len(), name)?.cast::<T>();
     items.into_iter().enumerate().for_each(|(index, item)| unsafe { array.add(index).write(item) });
     Ok(())
+}
+
+/// A copy that lives as long as the process, for lists and text that hosts never free.
+pub fn intern<T: Ord + Copy>(table: &Mutex<BTreeSet<&'static [T]>>, list: &[T]) -> *const T {
+    let mut table = table.lock();
+    let interned = table.get(list).copied().unwrap_or_else(|| list.to_vec().leak());
+    table.insert(interned);
+    interned.as_ptr()
 }

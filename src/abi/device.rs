@@ -1,52 +1,12 @@
 //! Devices.
 
 use std::ffi::c_char;
-use std::sync::{Arc, Weak};
 
 use super::boundary::guard;
-use super::client::{Handles, PjRtClient};
+use super::client_handles::PjRtClient;
+pub use super::client_handles::PjRtDevice;
 use super::convert::{malloc_copy, output};
-use super::handle::{Handle, handle};
-use crate::error::Result;
-use crate::runtime::{Client, Device, MemoryStats};
-
-/// A device. It belongs to its client, has one handle for life, and is never freed by the host.
-pub struct PjRtDevice;
-handle!(PjRtDevice => DeviceOf, "a device");
-
-/// Names a device without keeping its client alive.
-pub struct DeviceOf(Weak<Client>, usize);
-
-impl DeviceOf {
-    pub fn new(device: &Device) -> Arc<Self> {
-        Arc::new(Self(Arc::downgrade(&device.client), device.index()))
-    }
-}
-
-impl PjRtDevice {
-    pub fn of(device: &Device) -> *mut Self {
-        Handles::of(&device.client).devices[device.index()] as *mut Self
-    }
-
-    #[inline]
-    pub fn device(handle: *const Self) -> Result<Device> {
-        let DeviceOf(client, index) = &*Self::get(handle)?;
-        let client = client
-            .upgrade()
-            .ok_or_else(|| error!(InvalidArgument, "the device's client has been freed"))?;
-        Ok(Device::new(client, *index))
-    }
-
-    /// The device, which must be one of `client`'s.
-    #[inline]
-    pub fn device_of(client: *const PjRtClient, handle: *const Self) -> Result<Device> {
-        let (client, device) = (PjRtClient::get(client)?, Self::device(handle)?);
-        if !Arc::ptr_eq(&client, &device.client) {
-            bail!(InvalidArgument, "the device {device} belongs to another client");
-        }
-        Ok(device)
-    }
-}
+use crate::runtime::MemoryStats;
 
 /// The device's client: the handle that was returned when it was made.
 #[unsafe(no_mangle)]

@@ -13,11 +13,18 @@ use super::device::PjRtDevice;
 use super::future::FutureType;
 use super::handle::{Handle, handle};
 use crate::error::{Context, Result};
+use crate::ifrt::ArrayExecutable;
 use crate::runtime::{Executable, Options, Shape, Source, debug_options_for_host};
 
 /// A compiled program. Any number of threads may run it at once.
 pub struct PjRtLoadedExecutable;
-handle!(PjRtLoadedExecutable => Executable, "an executable");
+handle!(PjRtLoadedExecutable => ArrayExecutable, "an executable");
+
+impl PjRtLoadedExecutable {
+    pub fn open(executable: Arc<Executable>) -> *mut Self {
+        Self::new(ArrayExecutable::new(executable).into())
+    }
+}
 
 /// The type and dimensions of a parameter or a result, on each device.
 #[repr(C)]
@@ -46,7 +53,7 @@ pub unsafe extern "C-unwind" fn ReactantCompile(
         let (client, source) =
             (PjRtClient::get(client)?, Source::new(slice(code.cast(), code_size, "code")?)?);
         Executable::compile(&client, source, read_options(options.cast(), options_size)?)
-            .map(PjRtLoadedExecutable::new)
+            .map(PjRtLoadedExecutable::open)
     })
 }
 
@@ -94,7 +101,7 @@ pub unsafe extern "C-unwind" fn ReactantExecutableLoad(
 ) -> *mut PjRtLoadedExecutable {
     guard(|| {
         Executable::load(&PjRtClient::get(client)?, &unsafe { path(file, "file") }?)
-            .map(PjRtLoadedExecutable::new)
+            .map(PjRtLoadedExecutable::open)
     })
 }
 

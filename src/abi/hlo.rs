@@ -1,41 +1,16 @@
 //! HLO modules, and what a compiled program costs.
 
-use std::collections::HashMap;
 use std::ffi::c_char;
 use std::sync::Arc;
-
-use parking_lot::Mutex;
 
 use super::boundary::{guard, guard_free};
 use super::client::PjRtClient;
 use super::convert::{malloc_copy, output, text};
 use super::executable::PjRtLoadedExecutable;
-use super::handle::{Handle, handle};
-use super::hlo_graph::Place;
+use super::handle::Handle;
+use super::hlo_graph::{HeldHloModule, style};
 use crate::compiler::mlir::MlirModule;
-use crate::error::Result;
-use crate::hlo::{Cost, MemoryUsage, Module, Style};
-
-/// A program in XLA's own form.
-pub struct HeldHloModule;
-handle!(HeldHloModule => Lender, "an HLO module");
-
-/// A module, and the handles to its parts that it has lent.
-pub struct Lender {
-    pub module: Arc<Module>,
-    pub lent: Mutex<HashMap<Place, usize>>,
-}
-
-impl HeldHloModule {
-    fn open(module: Arc<Module>) -> *mut Self {
-        Self::new(Arc::new(Lender { module, lent: Mutex::default() }))
-    }
-}
-
-pub(super) fn style(print_options: i32) -> Result<Style> {
-    Style::try_from(print_options)
-        .map_err(|_| error!(InvalidArgument, "print_options is {print_options}, and not 0 to 4"))
-}
+use crate::hlo::{Cost, MemoryUsage, Module};
 
 /// Stores the executable's optimized module in `*hlo_modules`, and 1 in `*nmodules`: all partitions
 /// run the same one. Free it with `FreeHloModule`.
@@ -48,7 +23,8 @@ pub unsafe extern "C-unwind" fn PjRtLoadedExecutableGetHloModules(
     guard(|| unsafe {
         let (count, module) = (output(nmodules, "nmodules")?, output(hlo_modules, "hlo_modules")?);
         *count = 0;
-        (*module, *count) = (HeldHloModule::open(Module::of(PjRtLoadedExecutable::get(exec)?)), 1);
+        let executable = Arc::clone(&**PjRtLoadedExecutable::get(exec)?);
+        (*module, *count) = (HeldHloModule::open(Module::of(executable)), 1);
         Ok(())
     })
 }

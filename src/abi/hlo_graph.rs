@@ -1,15 +1,38 @@
 //! The computations and instructions of an HLO module. Their handles are borrowed from the module.
 
+use std::collections::HashMap;
 use std::ffi::c_char;
 use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
 
 use super::boundary::guard;
 use super::convert::{fill, malloc_copy};
 use super::handle::{Handle, handle};
-use super::hlo::{HeldHloModule, Lender, style};
 use crate::error::Result;
-use crate::hlo::{FUSION_KINDS, opcode_name};
+use crate::hlo::{FUSION_KINDS, Module, Style, opcode_name};
 use crate::proto::hlo::{Computation, Instruction};
+
+/// A program in XLA's own form.
+pub struct HeldHloModule;
+handle!(HeldHloModule => Lender, "an HLO module");
+
+/// A module, and the handles to its parts that it has lent.
+pub struct Lender {
+    pub module: Arc<Module>,
+    lent: Mutex<HashMap<Place, usize>>,
+}
+
+impl HeldHloModule {
+    pub fn open(module: Arc<Module>) -> *mut Self {
+        Self::new(Arc::new(Lender { module, lent: Mutex::default() }))
+    }
+}
+
+pub(super) fn style(print_options: i32) -> Result<Style> {
+    Style::try_from(print_options)
+        .map_err(|_| error!(InvalidArgument, "print_options is {print_options}, and not 0 to 4"))
+}
 
 /// A function within an HLO module. It is valid until the module is freed.
 pub struct HloComputation;
@@ -20,7 +43,7 @@ pub struct HloInstruction;
 handle!(HloInstruction => InstructionOf, "an HLO instruction");
 
 /// A computation's ID, and the index of one of its instructions.
-pub type Place = (i64, Option<usize>);
+type Place = (i64, Option<usize>);
 
 pub struct ComputationOf(Weak<Lender>, i64);
 pub struct InstructionOf(ComputationOf, usize);

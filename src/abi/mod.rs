@@ -7,6 +7,7 @@
 mod boundary;
 mod buffer;
 mod client;
+mod client_handles;
 mod compiler;
 mod convert;
 mod cuda;

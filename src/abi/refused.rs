@@ -4,7 +4,7 @@ use std::ffi::{c_char, c_int, c_void};
 
 use super::boundary::guard;
 use super::client::PjRtClient;
-use super::hlo::HeldHloModule;
+use super::hlo_graph::HeldHloModule;
 use super::hlo_graph::HloInstruction;
 
 const GPU_MODEL: &str = "XLA's GPU performance model is C++ code that no plugin exports. \

@@ -113,17 +113,21 @@ pub extern "C-unwind" fn op_sharding_replicate_on_last_tile_dim(
     guard(|| Ok(OpSharding::get(op_sharding)?.replicate_on_last_tile_dim))
 }
 
-/// Fills a host's array, whose numbers are narrower than the message's.
-unsafe fn fill_narrow<N: Copy + Into<i64>>(
+/// Fills a host's array with a list of the message, whose numbers may be wider.
+unsafe fn fill_list<N: Copy + Into<i64>>(
+    op_sharding: *mut OpSharding,
     array: *mut i32,
-    numbers: &[N],
+    list: fn(&ShardingProto) -> &Vec<N>,
     name: &str,
-) -> Result<()> {
-    let narrow = numbers.iter().map(|&number| i32::try_from(number.into()).ok());
-    let Some(numbers) = narrow.collect::<Option<Vec<_>>>() else {
-        bail!(OutOfRange, "the sharding's {name} do not fit in 32 bits");
-    };
-    unsafe { fill(array, numbers, name) }
+) {
+    guard(|| {
+        let sharding = OpSharding::get(op_sharding)?;
+        let narrow = list(&sharding).iter().map(|&number| i32::try_from(number.into()).ok());
+        let Some(numbers) = narrow.collect::<Option<Vec<_>>>() else {
+            bail!(OutOfRange, "the sharding's {name} do not fit in 32 bits");
+        };
+        unsafe { fill(array, numbers, name) }
+    })
 }
 
 /// Fills `tile_assignment_dimensions` with the number of tiles along each dimension.
@@ -132,13 +136,15 @@ pub unsafe extern "C-unwind" fn op_sharding_tile_assignment_dimensions(
     op_sharding: *mut OpSharding,
     tile_assignment_dimensions: *mut i32,
 ) {
-    guard(|| unsafe {
-        fill_narrow(
-            tile_assignment_dimensions,
-            &OpSharding::get(op_sharding)?.tile_assignment_dimensions,
+    let array = tile_assignment_dimensions;
+    unsafe {
+        fill_list(
+            op_sharding,
+            array,
+            |it| &it.tile_assignment_dimensions,
             "tile_assignment_dimensions",
         )
-    })
+    }
 }
 
 /// How many numbers `op_sharding_tile_assignment_dimensions` gives.
@@ -163,13 +169,10 @@ pub unsafe extern "C-unwind" fn op_sharding_tile_assignment_devices(
     op_sharding: *mut OpSharding,
     tile_assignment_devices: *mut i32,
 ) {
-    guard(|| unsafe {
-        fill_narrow(
-            tile_assignment_devices,
-            &OpSharding::get(op_sharding)?.tile_assignment_devices,
-            "tile_assignment_devices",
-        )
-    })
+    let array = tile_assignment_devices;
+    unsafe {
+        fill_list(op_sharding, array, |it| &it.tile_assignment_devices, "tile_assignment_devices")
+    }
 }
 
 /// How many numbers `op_sharding_tile_assignment_devices` gives.
@@ -194,13 +197,8 @@ pub unsafe extern "C-unwind" fn op_sharding_iota_reshape_dims(
     op_sharding: *mut OpSharding,
     iota_reshape_dims: *mut i32,
 ) {
-    guard(|| unsafe {
-        fill_narrow(
-            iota_reshape_dims,
-            &OpSharding::get(op_sharding)?.iota_reshape_dims,
-            "iota_reshape_dims",
-        )
-    })
+    let array = iota_reshape_dims;
+    unsafe { fill_list(op_sharding, array, |it| &it.iota_reshape_dims, "iota_reshape_dims") }
 }
 
 /// How many numbers `op_sharding_iota_reshape_dims` gives.
@@ -221,13 +219,8 @@ pub unsafe extern "C-unwind" fn op_sharding_iota_transpose_perm(
     op_sharding: *mut OpSharding,
     iota_transpose_perm: *mut i32,
 ) {
-    guard(|| unsafe {
-        fill_narrow(
-            iota_transpose_perm,
-            &OpSharding::get(op_sharding)?.iota_transpose_perm,
-            "iota_transpose_perm",
-        )
-    })
+    let array = iota_transpose_perm;
+    unsafe { fill_list(op_sharding, array, |it| &it.iota_transpose_perm, "iota_transpose_perm") }
 }
 
 /// How many numbers `op_sharding_iota_transpose_perm` gives.
@@ -248,9 +241,7 @@ pub unsafe extern "C-unwind" fn op_sharding_last_tile_dims(
     op_sharding: *mut OpSharding,
     last_tile_dims: *mut i32,
 ) {
-    guard(|| unsafe {
-        fill_narrow(last_tile_dims, &OpSharding::get(op_sharding)?.last_tile_dims, "last_tile_dims")
-    })
+    unsafe { fill_list(op_sharding, last_tile_dims, |it| &it.last_tile_dims, "last_tile_dims") }
 }
 
 /// How many numbers `op_sharding_last_tile_dims` gives.

@@ -63,7 +63,7 @@ impl Array {
         }
         let shape = Shape::new(element_type, dims)?.into();
         if donate {
-            arrays.iter().for_each(|array| array.give_up());
+            arrays.iter().for_each(|array| array.mark_donated());
         }
         Ok(Self { shape, placement, shards })
     }
@@ -79,7 +79,7 @@ impl Array {
         };
         let arrays = self.shards.iter().map(single).collect::<Result<_>>()?;
         if donate {
-            self.give_up();
+            self.mark_donated();
         }
         Ok(arrays)
     }
@@ -91,7 +91,7 @@ impl Array {
     }
 
     /// Lets go of its memory, and from then on counts as donated.
-    pub fn give_up(&self) {
+    pub(super) fn mark_donated(&self) {
         for shard in &self.shards {
             let _storage = shard.storage.lock().take();
         }

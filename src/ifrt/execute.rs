@@ -1,16 +1,36 @@
 //! Running a program on whole arrays.
 
+use std::ops::Deref;
 use std::sync::Arc;
 
+use once_cell::sync::OnceCell;
+
 use super::global_shapes::Declared;
+use super::transfer::resized;
 use super::{Array, Placement};
 use crate::error::{Context, Result};
 use crate::pjrt::ElementType;
 use crate::runtime::{Buffer, Device, Executable, Future, Shape};
 use crate::sharding::{Form, Sharding, ShardingProto};
 
+/// An executable that also runs on whole arrays.
+pub struct ArrayExecutable {
+    executable: Arc<Executable>,
+    /// Made when it first does.
+    plan: OnceCell<Plan>,
+}
+
+impl Deref for ArrayExecutable {
+    type Target = Arc<Executable>;
+
+    #[inline]
+    fn deref(&self) -> &Arc<Executable> {
+        &self.executable
+    }
+}
+
 /// The whole arrays that a program takes and returns.
-pub struct Plan {
+struct Plan {
     parameters: Vec<Slot>,
     results: Vec<Slot>,
 }
@@ -24,7 +44,11 @@ struct Slot {
     shards: Vec<Arc<Shape>>,
 }
 
-impl Executable {
+impl ArrayExecutable {
+    pub fn new(executable: Arc<Executable>) -> Self {
+        Self { executable, plan: OnceCell::new() }
+    }
+
     pub fn parameter_shardings(&self) -> Result<Vec<ShardingProto>> {
         let signature = self.signature()?;
         self.shardings(&signature.parameter_shardings, signature.parameters.len())
@@ -49,7 +73,7 @@ impl Executable {
 
     /// Runs it on all its devices. The future ends when they all have, or when one fails.
     pub fn execute_arrays(
-        self: &Arc<Self>,
+        &self,
         arguments: &[Arc<Array>],
         donatable: &[u8],
     ) -> Result<(Vec<Array>, Arc<Future>)> {
@@ -223,13 +247,13 @@ impl Slot {
         match shard {
             None => bail!(InvalidArgument, "it has no shard in this process"),
             Some(shard) if self.shards[place] == self.padded => Ok(shard.clone()),
-            Some(shard) => shard.resized(&self.padded),
+            Some(shard) => resized(shard, &self.padded),
         }
     }
 
     fn result<'a>(&self, buffers: impl Iterator<Item = &'a Arc<Buffer>>) -> Result<Array> {
         let trim = |(buffer, shape): (&Arc<Buffer>, &Arc<Shape>)| {
-            if *shape == self.padded { Ok(buffer.clone()) } else { buffer.resized(shape) }
+            if *shape == self.padded { Ok(buffer.clone()) } else { resized(buffer, shape) }
         };
         let shards = buffers.zip(&self.shards).map(trim).collect::<Result<_>>()?;
         Ok(Array { shape: self.shape.clone(), placement: self.placement.clone(), shards })

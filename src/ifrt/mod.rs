@@ -1,14 +1,12 @@
 //! IFRT: arrays that span devices, and programs that take and return them.
 
 mod array;
-mod client;
 mod execute;
 mod global_shapes;
-mod memory;
+pub mod pending_shards;
 mod placement;
 mod transfer;
 
 pub use array::Array;
-pub(super) use execute::Plan;
-pub use memory::Memory;
+pub use execute::ArrayExecutable;
 pub use placement::Placement;

@@ -20,7 +20,7 @@ impl Array {
     }
 
     /// For hosts that have let go of arrays which they still mean to use.
-    pub fn from_host_without_collecting(
+    pub(super) fn from_host_without_collecting(
         shape: Arc<Shape>,
         placement: Arc<Placement>,
         data: &[u8],
@@ -79,9 +79,21 @@ impl Array {
         Ok(())
     }
 
+    pub fn reshard_all(
+        arrays: &[Arc<Self>],
+        to: &Arc<Placement>,
+        donate: bool,
+    ) -> Result<Vec<Self>> {
+        let copies = arrays.iter().map(|array| array.reshard(to.clone())).collect::<Result<_>>()?;
+        if donate {
+            arrays.iter().for_each(|array| array.mark_donated());
+        }
+        Ok(copies)
+    }
+
     /// The same array on other devices, in other memory or cut in another way. A shard that it
     /// already has goes from device to device, and any other by way of the host.
-    pub fn reshard(&self, placement: Arc<Placement>) -> Result<Self> {
+    fn reshard(&self, placement: Arc<Placement>) -> Result<Self> {
         let parts = placement.local_parts(self.shape.dims())?;
         let sources = self.sources(&placement, &parts)?;
         let whole = if sources.iter().any(Option::is_none) { self.to_vec()? } else { Vec::new() };
@@ -142,17 +154,15 @@ impl Array {
     }
 }
 
-impl Buffer {
-    /// A copy that is padded with zeros, or cut short, in each dimension.
-    pub(super) fn resized(&self, shape: &Arc<Shape>) -> Result<Arc<Self>> {
-        if shape.bytes() < self.shape.bytes() {
-            let (data, part) = (self.to_vec()?, Domain::corner(shape.dims()));
-            return collector::with_room(|| upload_part(&self.device, &self.shape, &data, &part));
-        }
-        let mut data = staging(shape)?;
-        download_part(self, &Domain::corner(self.shape.dims()), shape, &mut data)?;
-        Self::from_host(&self.device, shape.clone(), &data)
+/// A copy that is padded with zeros, or cut short, in each dimension.
+pub fn resized(buffer: &Buffer, shape: &Arc<Shape>) -> Result<Arc<Buffer>> {
+    if shape.bytes() < buffer.shape.bytes() {
+        let (data, part) = (buffer.to_vec()?, Domain::corner(shape.dims()));
+        return collector::with_room(|| upload_part(&buffer.device, &buffer.shape, &data, &part));
     }
+    let mut data = staging(shape)?;
+    download_part(buffer, &Domain::corner(buffer.shape.dims()), shape, &mut data)?;
+    Buffer::from_host(&buffer.device, shape.clone(), &data)
 }
 
 /// Uploads a box of `data`, which has the shape `whole`.

@@ -1,6 +1,5 @@
 //! A plugin's client, and its devices.
 
-use std::any::Any;
 use std::borrow::Cow;
 use std::sync::{Arc, OnceLock, Weak};
 
@@ -26,7 +25,7 @@ pub struct Client {
     pub plugin: &'static Plugin,
     pub(crate) raw: Raw,
     /// What it was made with.
-    pub(crate) options: Vec<(String, Value)>,
+    options: Vec<(String, Value)>,
     pub platform: String,
     pub platform_version: String,
     pub process_index: i32,
@@ -43,8 +42,6 @@ pub struct Client {
     pub(crate) inline_switch: OnceLock<Option<ThreadVariable>>,
     /// Held while a program is launched on several CPU devices.
     pub(crate) joint_launch: Mutex<()>,
-    /// The host's handles to it and its devices, which are theirs for life.
-    pub handles: OnceLock<Box<dyn Any + Send + Sync>>,
 }
 
 // SAFETY: PJRT's objects may be used from any thread.
@@ -80,6 +77,34 @@ impl Client {
         node: &Node,
     ) -> Result<Arc<Self>> {
         Self::create(plugin, options, node).map(Arc::new)
+    }
+
+    /// Whether it needs nothing more to use the devices of all of `node`'s job.
+    pub fn spans(&self, node: &Node) -> bool {
+        node.count == 1 || self.node.count == node.count
+    }
+
+    /// A plugin learns of other nodes only while it makes a client. So this makes a new one, with
+    /// the same options.
+    pub fn remake_for(self: Arc<Self>, node: &Node) -> Result<Arc<Self>> {
+        if self.is_cpu {
+            bail!(
+                Unimplemented,
+                "a CPU client cannot span {} nodes: the CPU plugin has no collectives between processes",
+                node.count
+            );
+        }
+        let (plugin, mut options) = (self.plugin, self.options.clone());
+        // libtpu reads these from the machine, and refuses them as options.
+        if self.platform != "tpu" {
+            for (name, value) in [("node_id", node.id), ("num_nodes", node.count)] {
+                options.retain(|(other, _)| other != name);
+                options.push((name.into(), Value::Integer(value.into())));
+            }
+        }
+        // It may hold the devices for itself alone.
+        drop(self);
+        Self::for_node(plugin, &options, node)
     }
 
     fn create(plugin: &'static Plugin, options: &[(String, Value)], node: &Node) -> Result<Self> {
@@ -127,7 +152,6 @@ impl Client {
             gate: Mutex::default(),
             inline_switch: OnceLock::new(),
             joint_launch: Mutex::default(),
-            handles: OnceLock::new(),
         };
         client.describe().context(doing)?;
         handlers::attach(plugin.api, &client.platform);

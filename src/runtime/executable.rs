@@ -2,15 +2,12 @@
 
 use std::sync::Arc;
 
-use once_cell::sync::OnceCell;
-
 use super::compile::loaded::Loaded;
 use super::compile::unsupported::Target;
 use super::execute::long_loops::{self, Gate};
 use super::{Client, Device, Options, Signature, Source};
 use crate::error::{Code, Context, Result};
 use crate::host::os::thread_variable::ThreadVariable;
-use crate::ifrt::Plan;
 
 /// XLA recurses over nested loops. A host's thread may have a small stack, so it takes only so many.
 const SHALLOW: usize = 8;
@@ -26,8 +23,6 @@ pub struct Executable {
     pub(crate) signature: Option<Signature>,
     pub(crate) gate: Option<Gate>,
     pub(crate) inline_switch: Option<ThreadVariable>,
-    /// Made when it first runs on whole arrays.
-    pub(crate) plan: OnceCell<Plan>,
     pub source: Arc<Source>,
     pub options: Options,
 }
@@ -74,7 +69,6 @@ impl Executable {
             signature,
             gate,
             inline_switch: None,
-            plan: OnceCell::new(),
             source,
             options,
         };

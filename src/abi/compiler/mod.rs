@@ -77,5 +77,5 @@ fn compile(
     options: Options,
 ) -> Result<*mut PjRtLoadedExecutable> {
     Executable::compile_module(&PjRtClient::get(client)?, module, options)
-        .map(PjRtLoadedExecutable::new)
+        .map(PjRtLoadedExecutable::open)
 }

@@ -7,16 +7,15 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::sharding::HeldIfrtSharding;
-use super::{intern, recent};
 use crate::abi::boundary::{guard, guard_free};
 use crate::abi::buffer::PjRtBuffer;
 use crate::abi::client::PjRtClient;
-use crate::abi::convert::{self, count, malloc_copy, output, slice, slice_mut, text};
+use crate::abi::convert::{self, count, intern, malloc_copy, output, slice, slice_mut, text};
 use crate::abi::device::PjRtDevice;
 use crate::abi::future::FutureType;
 use crate::abi::handle::{Handle, handle};
 use crate::error::{Context, Result};
-use crate::ifrt::{Array, Placement};
+use crate::ifrt::{Array, Placement, pending_shards};
 use crate::runtime::Future;
 
 /// An array that spans devices, and never changes. Free each with `ifrt_free_array`.
@@ -100,7 +99,8 @@ pub unsafe extern "C-unwind" fn ifrt_client_make_single_shard_array_from_host_bu
         let device = PjRtDevice::device_of(client, device)?;
         let kind = text(mem_kind, "mem_kind").ok().filter(|kind| !kind.is_empty());
         let placement = Placement::single(device, kind.map(Arc::from))?;
-        recent::upload(shape, placement.into(), data)
+        let name = |array| HeldIfrtArray::new(array) as usize;
+        Ok(pending_shards::upload(shape, placement.into(), data, name)? as *mut _)
     })
 }
 
@@ -155,9 +155,12 @@ pub unsafe extern "C-unwind" fn ifrt_client_assemble_array_from_single_shards(
     guard(|| {
         let dims = unsafe { convert::dims(count(ndims, "ndims")?, c_shape) }?.to_vec();
         let handles = unsafe { slice(c_arrays, count(narrays, "narrays")?, "c_arrays") }?;
-        let (arrays, placement) =
-            (retain(handles, "shard", recent::get)?, placement_of(client, sharding)?);
-        recent::forget();
+        let get = |handle: *mut HeldIfrtArray| {
+            HeldIfrtArray::get(handle)
+                .or_else(|error| pending_shards::find(handle as usize).ok_or(error))
+        };
+        let (arrays, placement) = (retain(handles, "shard", get)?, placement_of(client, sharding)?);
+        pending_shards::forget();
         Array::assemble(&dims, placement, &arrays, donates(c_semantics)?).map(give)
     })
 }
@@ -215,12 +218,7 @@ pub unsafe extern "C-unwind" fn ifrt_copy_arrays_to_device_with_sharding(
         PjRtClient::get(client)?;
         let handles = unsafe { slice(arrays, count(num_arrays, "num_arrays")?, "arrays") }?;
         let arrays = retain(handles, "array", |handle| HeldIfrtArray::get(handle))?;
-        let copies = arrays.iter().map(|array| array.reshard(placement.clone()));
-        let copies = copies.collect::<Result<_>>()?;
-        if donate {
-            arrays.iter().for_each(|array| array.give_up());
-        }
-        give_list(copies)
+        give_list(Array::reshard_all(&arrays, &placement, donate)?)
     })
 }
 

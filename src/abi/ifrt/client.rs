@@ -2,7 +2,6 @@
 
 use std::ffi::{c_char, c_int};
 
-use super::recent;
 use crate::abi::boundary::{guard_free, guard_into};
 use crate::abi::client::*;
 use crate::abi::cuda::MakeGPUClient;
@@ -10,6 +9,7 @@ use crate::abi::device::*;
 use crate::abi::distributed::{HeldDistributedRuntimeClient, node};
 use crate::abi::handle::Handle;
 use crate::abi::plugin::load_tpu;
+use crate::ifrt::pending_shards;
 use crate::runtime::{Client, MemoryStats};
 
 /// As `MakeCPUClient`. There must be one node, so `distributed_runtime_client` is not used.
@@ -107,7 +107,7 @@ pub unsafe extern "C-unwind" fn ifrt_pjrt_make_client_with_default_kv_store(
 /// As `FreeClient`.
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn ifrt_FreeClient(client: *mut PjRtClient) {
-    guard_free(recent::forget_all);
+    guard_free(pending_shards::forget_all);
     FreeClient(client)
 }
 

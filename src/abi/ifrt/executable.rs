@@ -3,7 +3,6 @@
 use std::ffi::{c_char, c_int};
 
 use super::array::{HeldIfrtArray, retain};
-use super::recent;
 use crate::abi::boundary::guard;
 use crate::abi::client::PjRtClient;
 use crate::abi::compiler::{ClientCompile, ClientCompileWithProto};
@@ -13,6 +12,7 @@ use crate::abi::future::*;
 use crate::abi::handle::Handle;
 use crate::abi::sharding_op::*;
 use crate::compiler::mlir::MlirModule;
+use crate::ifrt::pending_shards;
 
 /// As `XLAExecute`, on whole arrays, whose types, sizes and shardings must be the program's. Where
 /// there are replicas, each device takes whatever shard it has, and the results are manually sharded.
@@ -43,7 +43,7 @@ pub unsafe extern "C-unwind" fn ifrt_loaded_executable_execute(
             HeldIfrtArray::get(handle)
         })?;
         let donatable = crate::pjrt::slice(is_arg_donatable, num_args).to_vec();
-        recent::forget();
+        pending_shards::forget();
 
         let (results, future) = executable.execute_arrays(&arguments, &donatable)?;
         for (handle, array) in handles.iter_mut().zip(results) {

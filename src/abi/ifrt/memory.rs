@@ -6,13 +6,12 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::intern;
 use crate::abi::boundary::guard;
-use crate::abi::convert::{malloc_copy, output, text};
+use crate::abi::convert::{intern, malloc_copy, output, text};
 use crate::abi::device::PjRtDevice;
 use crate::abi::handle::{Handle, handle};
 use crate::error::Result;
-use crate::ifrt::Memory;
+use crate::runtime::Memory;
 
 /// A place for a device's arrays. It is never freed.
 pub struct IfrtMemory;

@@ -7,11 +7,9 @@ use std::thread::{self, ThreadId};
 
 use parking_lot::Mutex;
 
-use super::array::HeldIfrtArray;
-use crate::abi::handle::Handle;
+use super::{Array, Placement};
 use crate::error::Result;
 use crate::host::julia;
-use crate::ifrt::{Array, Placement};
 use crate::runtime::Shape;
 
 struct Upload {
@@ -23,14 +21,15 @@ struct Upload {
 /// At most one for each thread and device.
 static UPLOADS: Mutex<Vec<Upload>> = Mutex::new(Vec::new());
 
-/// Gives out a handle to a new array on one device, which takes the place of the last array there.
+/// Makes an array on one device, which takes the place of the last there. `name` gives its handle.
 pub fn upload(
     shape: Arc<Shape>,
     placement: Arc<Placement>,
     data: &[u8],
-) -> Result<*mut HeldIfrtArray> {
+    name: impl FnOnce(Arc<Array>) -> usize,
+) -> Result<usize> {
     if julia::task().is_none() {
-        return Ok(HeldIfrtArray::new(Array::from_host(shape, placement, data)?.into()));
+        return Ok(name(Array::from_host(shape, placement, data)?.into()));
     }
     let (thread, device) = (thread::current().id(), &placement.devices[0]);
     let is_ours = |upload: &Upload| upload.thread == thread;
@@ -42,18 +41,14 @@ pub fn upload(
         true => Array::from_host(shape, placement, data)?,
         false => Array::from_host_without_collecting(shape, placement, data)?,
     });
-    let handle = HeldIfrtArray::new(array.clone());
-    UPLOADS.lock().push(Upload { thread, handle: handle as usize, array });
+    let handle = name(array.clone());
+    UPLOADS.lock().push(Upload { thread, handle, array });
     Ok(handle)
 }
 
-/// The array, even if its handle has just been freed.
-pub fn get(handle: *mut HeldIfrtArray) -> Result<Arc<Array>> {
-    HeldIfrtArray::get(handle).or_else(|error| {
-        let uploads = UPLOADS.lock();
-        let upload = uploads.iter().find(|upload| upload.handle == handle as usize);
-        upload.map(|upload| upload.array.clone()).ok_or(error)
-    })
+/// The array that had this handle, which may just have been freed.
+pub fn find(handle: usize) -> Option<Arc<Array>> {
+    UPLOADS.lock().iter().find(|upload| upload.handle == handle).map(|upload| upload.array.clone())
 }
 
 /// For when this thread has gone on to other work.

@@ -53,7 +53,7 @@ impl Device {
         list.iter().map(|&memory| Memory::new(self, memory)).collect()
     }
 
-    pub(super) fn memory(&self, kind: &str) -> Result<Memory> {
+    pub(crate) fn memory(&self, kind: &str) -> Result<Memory> {
         let mut memories = self.memories()?;
         let Some(index) = memories.iter().position(|memory| *memory.kind == *kind) else {
             let kinds = Vec::from_iter(memories.iter().map(|memory| &memory.kind));
@@ -65,7 +65,7 @@ impl Device {
 
 impl Buffer {
     /// Itself if it is in its device's memory of this kind, and else a copy that is.
-    pub(super) fn into_memory(self: Arc<Self>, kind: &str) -> Result<Arc<Self>> {
+    pub(crate) fn into_memory(self: Arc<Self>, kind: &str) -> Result<Arc<Self>> {
         if *self.memory_kind()? == *kind {
             return Ok(self);
         }
@@ -93,7 +93,7 @@ impl Buffer {
 
 impl Executable {
     /// The kind of memory that each result is in. Plugins that use only the default may not say.
-    pub(super) fn result_memory_kinds(&self) -> Vec<Arc<str>> {
+    pub(crate) fn result_memory_kinds(&self) -> Vec<Arc<str>> {
         let executable = self.loaded.executable;
         let args = PJRT_Executable_OutputMemoryKinds { executable, ..Default::default() };
         // SAFETY: the executable is ours, and owns the lists and the names.
