@@ -14,7 +14,7 @@ use super::future::FutureType;
 use super::handle::{Handle, handle};
 use crate::error::{Context, Result};
 use crate::ifrt::ArrayExecutable;
-use crate::runtime::{Executable, Options, Shape, Source, debug_options_for_host};
+use crate::runtime::{Executable, Options, Shape, Source, debug_options_for_host, saved};
 
 /// A compiled program. Any number of threads may run it at once.
 pub struct PjRtLoadedExecutable;
@@ -89,7 +89,7 @@ pub unsafe extern "C-unwind" fn ReactantExecutableSave(
     exec: *mut PjRtLoadedExecutable,
     file: *const c_char,
 ) {
-    guard(|| PjRtLoadedExecutable::get(exec)?.save(&unsafe { path(file, "file") }?))
+    guard(|| saved::save(&*PjRtLoadedExecutable::get(exec)?, &unsafe { path(file, "file") }?))
 }
 
 /// Opens a saved executable, and compiles it again if the plugin or the machine differs. The file
@@ -100,7 +100,7 @@ pub unsafe extern "C-unwind" fn ReactantExecutableLoad(
     file: *const c_char,
 ) -> *mut PjRtLoadedExecutable {
     guard(|| {
-        Executable::load(&PjRtClient::get(client)?, &unsafe { path(file, "file") }?)
+        saved::load(&PjRtClient::get(client)?, &unsafe { path(file, "file") }?)
             .map(PjRtLoadedExecutable::open)
     })
 }

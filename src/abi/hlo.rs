@@ -10,7 +10,8 @@ use super::executable::PjRtLoadedExecutable;
 use super::handle::Handle;
 use super::hlo_graph::{HeldHloModule, style};
 use crate::compiler::mlir::MlirModule;
-use crate::hlo::{Cost, MemoryUsage, Module};
+use crate::hlo::Module;
+use crate::runtime::{Cost, MemoryUsage};
 
 /// Stores the executable's optimized module in `*hlo_modules`, and 1 in `*nmodules`: all partitions
 /// run the same one. Free it with `FreeHloModule`.
@@ -100,5 +101,5 @@ pub unsafe extern "C-unwind" fn ifrt_hlo_module_cost_analysis_properties(
 pub extern "C-unwind" fn ReactantExecutableGetMemoryUsage(
     exec: *mut PjRtLoadedExecutable,
 ) -> MemoryUsage {
-    guard(|| PjRtLoadedExecutable::get(exec)?.memory_usage())
+    guard(|| PjRtLoadedExecutable::get(exec)?.pjrt.memory_usage())
 }

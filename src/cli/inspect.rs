@@ -30,7 +30,7 @@ impl Inspect {
             if number < 0.0 { "unknown".into() } else { HumanCount(number as u64).to_string() }
         };
 
-        row("Program", executable.name());
+        row("Program", executable.pjrt.name());
         row(
             "Signature",
             executable.signature().map(|signature| {
@@ -41,7 +41,7 @@ impl Inspect {
         row("FLOPs", cost.clone().map(|cost| count(cost.flops)));
         row("Transcendentals", cost.clone().map(|cost| count(cost.transcendentals)));
         row("Bytes accessed", cost.map(|cost| count(cost.bytes_accessed)));
-        row("Memory", executable.memory_usage().map(|memory| {
+        row("Memory", executable.pjrt.memory_usage().map(|memory| {
             let [arguments, results, aliased, scratch] =
                 [memory.arguments, memory.results, memory.aliased, memory.scratch].map(bytes);
             format!("{arguments} arguments, {results} results ({aliased} in place), {scratch} scratch")

@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use ReactantExtra::error::{Context, Result};
 use ReactantExtra::plugin::Plugin;
-use ReactantExtra::runtime::{Client, Executable, GpuOptions, Options, Source};
+use ReactantExtra::runtime::{Client, Executable, GpuOptions, Options, Source, saved};
 
 #[derive(clap::Args)]
 pub struct Backend {
@@ -47,8 +47,8 @@ impl Program {
     pub fn open_on(&self, client: Arc<Client>) -> Result<Arc<Executable>> {
         let name = || self.program.display();
         let bytes = std::fs::read(&self.program).context(|| format!("cannot read {}", name()))?;
-        if Executable::is_saved(&bytes) {
-            return Executable::from_saved(&client, &bytes).context(name);
+        if saved::is_saved(&bytes) {
+            return saved::from_bytes(&client, &bytes).context(name);
         }
         Source::new(&bytes)
             .and_then(|source| Executable::compile(&client, source, Options::default()))
@@ -68,6 +68,6 @@ pub struct Compile {
 
 impl Compile {
     pub fn run(self) -> Result<()> {
-        self.program.open()?.save(&self.output)
+        saved::save(&self.program.open()?, &self.output)
     }
 }

@@ -12,8 +12,7 @@ use crate::host::os::limits;
 use crate::proto::compile_options::debug::*;
 use crate::proto::hlo::HloProto;
 use crate::proto::open_message::{OpenMessage, Record};
-use crate::runtime::compile::loaded::Loaded;
-use crate::runtime::{Client, Executable, Options, Source};
+use crate::runtime::{Client, Executable, Options, PjrtExecutable, Source, compile};
 
 #[derive(Clone, Copy)]
 pub enum Stage {
@@ -29,14 +28,14 @@ pub fn optimized(executable: &Executable, style: Style) -> Result<String> {
     let (client, dump) = (executable.client(), Dump::new()?);
     let options = executable.options.clone().with_dumps(dump.options(style, Stage::After));
     if style == Style::Full
-        && let Ok(bytes) = executable.loaded.serialize()
+        && let Ok(bytes) = executable.pjrt.serialize()
         && let Ok(resolved) = options.resolve(client, &executable.source)
-        && Loaded::deserialize_with(client, &bytes, &resolved).is_ok()
+        && PjrtExecutable::deserialize_with(client, &bytes, &resolved).is_ok()
         && let Ok(text) = dump.text(Stage::After)
     {
         return Ok(text);
     }
-    Executable::compile_here(client, executable.source.clone(), options)?;
+    compile::on_this_thread(client, executable.source.clone(), options)?;
     dump.text(Stage::After)
 }
 
@@ -45,7 +44,7 @@ pub fn unoptimized(client: &Arc<Client>, source: &Arc<Source>, style: Style) -> 
     let dump = Dump::new()?;
     let mut debug = dump.options(style, Stage::Before);
     debug.set(BACKEND_OPTIMIZATION_LEVEL, 0);
-    match Executable::compile_here(client, source.clone(), Options::default().with_dumps(debug)) {
+    match compile::on_this_thread(client, source.clone(), Options::default().with_dumps(debug)) {
         Err(error) if dump.find(Stage::Before, ".txt").is_err() => Err(error),
         _ => Ok(dump),
     }

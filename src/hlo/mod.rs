@@ -1,6 +1,5 @@
 //! Programs in XLA's own form. The structure comes from XLA's protos, and all text from XLA.
 
-mod analysis;
 mod dump;
 mod graph;
 mod listing;
@@ -16,8 +15,7 @@ use crate::compiler::program;
 use crate::error::{Context, Result};
 use crate::host;
 use crate::proto::hlo::{Computation, HloProto, Instruction};
-use crate::runtime::{Client, Executable, Source};
-pub use analysis::{Cost, MemoryUsage};
+use crate::runtime::{Client, Cost, Executable, Source};
 use dump::Stage;
 pub use graph::{FUSION_KINDS, Graph, opcode_name};
 use listing::Listing;
@@ -78,7 +76,7 @@ impl Module {
     fn proto(&self) -> Result<Vec<u8>> {
         match &self.origin {
             Origin::Optimized(executable) => {
-                Ok(HloProto::decode(&*executable.optimized_program()?)?.module)
+                Ok(HloProto::decode(&*executable.pjrt.optimized_program()?)?.module)
             }
             Origin::Converted(_, proto) | Origin::Parsed(proto) => Ok(proto.clone()),
         }
@@ -130,7 +128,7 @@ impl Module {
     pub fn cost(self: &Arc<Self>) -> Result<Cost> {
         let this = self.clone();
         off_thread(move || match &this.origin {
-            Origin::Optimized(executable) => executable.cost(),
+            Origin::Optimized(executable) => executable.pjrt.cost(),
             _ => toolkit::cost(&this.proto()?),
         })
         .context(|| "cannot analyse the program's cost")

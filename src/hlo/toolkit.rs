@@ -3,11 +3,12 @@
 use std::io::{Seek, Write};
 use std::process::Command;
 
-use super::{Cost, Style};
+use super::Style;
 use crate::compiler::enzyme::python;
 use crate::error::{Context, Result};
 use crate::pjrt::Value;
 use crate::plugin::HLO_TOOLKIT;
+use crate::runtime::Cost;
 
 /// Returns an `HloModuleProto`.
 pub fn parse(text: &str) -> Result<Vec<u8>> {

@@ -111,7 +111,7 @@ impl ArrayExecutable {
                 };
                 shapes.iter().zip(&shardings).enumerate().map(slot).collect::<Result<Vec<_>>>()
             };
-            let kinds = self.result_memory_kinds();
+            let kinds = self.pjrt.result_memory_kinds();
             Ok(Plan {
                 parameters: slots(
                     &signature.parameters,

@@ -5,12 +5,12 @@ use std::time::{Instant, SystemTime};
 
 use prost::Message;
 
-use super::execution::Program;
 use super::plane_builder::Builder;
 use crate::host::os::system;
 use crate::host::trace::{Event, MAX_EVENTS, Recording, Track};
 use crate::proto::hlo::HloProto;
 use crate::proto::xplane::{Value, XEvent, XEventMetadata, XPlane, XSpace};
+use crate::runtime::execute::spans::Program;
 
 const HOST_PLANE: &str = "/host:CPU";
 const PROGRAMS_PLANE: &str = "/host:metadata";
@@ -119,7 +119,7 @@ fn start_in_turn(events: &mut [Event], stop: Instant) {
 fn programs_plane(programs: &[Program]) -> XPlane {
     let mut plane = Builder::new(PROGRAMS_PLANE);
     for Program { id, name, executable } in programs {
-        let bytes = executable.optimized_program().ok();
+        let bytes = executable.pjrt.optimized_program().ok();
         let bytes = bytes.filter(|bytes| bytes.len() <= MAX_PROGRAM_BYTES);
         let Some(Ok(proto)) = bytes.as_deref().map(HloProto::decode) else { continue };
         let stats = vec![plane.stat("Hlo Proto", Value::Bytes(proto.encode_to_vec()))];

@@ -2,7 +2,6 @@
 
 mod assemble;
 mod chrome;
-mod execution;
 mod plane_builder;
 mod server;
 pub mod tools;
@@ -25,9 +24,8 @@ use crate::pjrt::Profiler;
 use crate::plugin::Plugin;
 use crate::proto::profiler::{ConfigValue, ProfileOptions};
 use crate::proto::xplane::XSpace;
+use crate::runtime::execute::spans::PROGRAMS;
 use assemble::{Origin, assemble};
-pub(crate) use execution::ExecutionSpan;
-use execution::PROGRAMS;
 pub use server::Server;
 
 /// The ends of the files' names, which begin with the machine's.

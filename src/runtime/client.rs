@@ -23,7 +23,7 @@ const MAX_CPU_DEVICES: i64 = 2048;
 
 pub struct Client {
     pub plugin: &'static Plugin,
-    pub(crate) raw: Raw,
+    pub(super) raw: Raw,
     /// What it was made with.
     options: Vec<(String, Value)>,
     pub platform: String,
@@ -34,14 +34,14 @@ pub struct Client {
     /// Whether buffers are in the host's memory.
     pub is_cpu: bool,
     /// Whether an execution returns before it is done.
-    pub(crate) asynchronous: bool,
-    pub(crate) descriptions: Vec<Description>,
+    pub(super) asynchronous: bool,
+    pub(super) descriptions: Vec<Description>,
     /// The plugin's own `DebugOptions`.
-    pub(crate) debug_defaults: OnceCell<OpenMessage>,
-    pub(crate) gate: Mutex<Weak<Executable>>,
-    pub(crate) inline_switch: OnceLock<Option<ThreadVariable>>,
+    pub(super) debug_defaults: OnceCell<OpenMessage>,
+    pub(super) blocker: Mutex<Weak<Executable>>,
+    pub(super) inline_switch: OnceLock<Option<ThreadVariable>>,
     /// Held while a program is launched on several CPU devices.
-    pub(crate) joint_launch: Mutex<()>,
+    pub(super) several_devices_turn: Mutex<()>,
 }
 
 // SAFETY: PJRT's objects may be used from any thread.
@@ -149,9 +149,9 @@ impl Client {
             asynchronous: true,
             descriptions: Vec::new(),
             debug_defaults: OnceCell::new(),
-            gate: Mutex::default(),
+            blocker: Mutex::default(),
             inline_switch: OnceLock::new(),
-            joint_launch: Mutex::default(),
+            several_devices_turn: Mutex::default(),
         };
         client.describe().context(doing)?;
         handlers::attach(plugin.api, &client.platform);

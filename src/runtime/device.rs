@@ -18,20 +18,20 @@ pub struct Device {
 }
 
 pub struct Description {
-    pub(crate) raw: Raw,
+    pub(super) raw: Raw,
     /// Unique among all processes.
     pub id: i32,
     /// Unique in its process: the hardware's own number, or -1.
     pub local_id: i32,
     pub kind: String,
     pub is_addressable: bool,
-    pub(crate) usage: Usage,
+    pub(super) usage: Usage,
 }
 
 /// What this device's buffers hold.
 #[derive(Default)]
 #[repr(align(64))]
-pub(crate) struct Usage {
+pub(super) struct Usage {
     allocations: AtomicUsize,
     bytes: AtomicUsize,
     peak: AtomicUsize,
@@ -57,7 +57,7 @@ pub struct MemoryStats {
 impl Description {
     /// # Safety
     /// `device` is a live device of this plugin.
-    pub(crate) unsafe fn new(api: Api, device: Raw) -> Result<Self> {
+    pub(super) unsafe fn new(api: Api, device: Raw) -> Result<Self> {
         // SAFETY: passed on to the caller. The device owns its description.
         unsafe {
             let device_description = api

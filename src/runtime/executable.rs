@@ -2,40 +2,67 @@
 
 use std::sync::Arc;
 
-use super::compile::loaded::Loaded;
 use super::compile::unsupported::Target;
-use super::execute::long_loops::{self, Gate};
-use super::{Client, Device, Options, Signature, Source};
+use super::execute::calling_thread;
+use super::execute::long_loops::{self, QueueBlocker};
+use super::{Client, Device, Options, PjrtExecutable, Signature, Source, compile};
+use crate::compiler::mlir::MlirModule;
+use crate::compiler::program::{self, Program};
 use crate::error::{Code, Context, Result};
+use crate::host;
 use crate::host::os::thread_variable::ThreadVariable;
 
 /// XLA recurses over nested loops. A host's thread may have a small stack, so it takes only so many.
 const SHALLOW: usize = 8;
 
 pub struct Executable {
-    pub(crate) loaded: Loaded,
+    pub pjrt: PjrtExecutable,
     /// The devices of this process that it runs on. A portable executable has none.
     pub devices: Vec<Device>,
     pub num_replicas: usize,
     pub num_partitions: usize,
     pub num_results: usize,
     /// Unknown if the plugin does not show its optimized programs.
-    pub(crate) signature: Option<Signature>,
-    pub(crate) gate: Option<Gate>,
-    pub(crate) inline_switch: Option<ThreadVariable>,
-    pub source: Arc<Source>,
-    pub options: Options,
+    pub(super) signature: Option<Signature>,
+    pub(super) blocker: Option<QueueBlocker>,
+    pub(super) inline_switch: Option<ThreadVariable>,
+    pub(crate) source: Arc<Source>,
+    pub(crate) options: Options,
 }
 
 impl Executable {
-    pub(crate) fn new(mut loaded: Loaded, source: Arc<Source>, options: Options) -> Result<Self> {
-        let (num_replicas, num_partitions, num_results) = loaded.counts()?;
+    pub fn compile(client: &Arc<Client>, source: Source, options: Options) -> Result<Arc<Self>> {
+        host::callback::refuse("compile")?;
+        let _span = crate::span!("compile", bytes = source.code().len());
+        let client = client.clone();
+        host::offload(move || compile::on_this_thread(&client, source.into(), options))
+            .context(|| "cannot compile the program")
+            .map(Arc::new)
+    }
+
+    /// Compiles a module that the host built with MLIR's C API.
+    pub fn compile_module(
+        client: &Arc<Client>,
+        module: MlirModule,
+        options: Options,
+    ) -> Result<Arc<Self>> {
+        let Program { text, uses_shardy } = program::export(module)?;
+        let options = if uses_shardy { options.with_shardy() } else { options };
+        Self::compile(client, Source::new(text.as_bytes())?, options)
+    }
+
+    pub(super) fn new(
+        mut pjrt: PjrtExecutable,
+        source: Arc<Source>,
+        options: Options,
+    ) -> Result<Self> {
+        let (num_replicas, num_partitions, num_results) = pjrt.counts()?;
         let target = Target {
-            is_cpu: loaded.client.is_cpu,
+            is_cpu: pjrt.client.is_cpu,
             replicas: num_replicas,
             partitions: num_partitions,
         };
-        let signature = match loaded.optimized_program() {
+        let signature = match pjrt.optimized_program() {
             Err(error) if error.code == Code::Unimplemented => None,
             module => {
                 let module = module.context(|| "cannot read the program's signature")?;
@@ -43,7 +70,7 @@ impl Executable {
             }
         };
         let depth = signature.as_ref().map_or(0, |signature| signature.depth);
-        loaded.is_deep = depth > SHALLOW;
+        pjrt.is_deep = depth > SHALLOW;
         if depth > Source::MAX_NESTING {
             let limit = Source::MAX_NESTING;
             bail!(
@@ -51,34 +78,34 @@ impl Executable {
                 "its loops and calls nest {depth} deep, and the limit is {limit}"
             );
         }
-        let devices = loaded.devices()?;
-        let needs_gate = loaded.client.is_cpu
+        let devices = pjrt.devices()?;
+        let may_run_long = pjrt.client.is_cpu
             && devices.len() <= 1
             && signature.as_ref().is_some_and(|signature| {
-                loaded.is_deep
+                pjrt.is_deep
                     || signature.loop_rounds.is_none_or(|rounds| rounds > long_loops::FEW_ROUNDS)
             });
-        // A plugin that takes no handlers can have no gate, and still runs the program.
-        let gate = needs_gate.then(|| Gate::new(&loaded.client).ok()).flatten();
+        // A plugin that takes no handlers can have no blocker, and still runs the program.
+        let blocker = may_run_long.then(|| QueueBlocker::new(&pjrt.client).ok()).flatten();
         let mut executable = Self {
-            loaded,
+            pjrt,
             devices,
             num_replicas,
             num_partitions,
             num_results,
             signature,
-            gate,
+            blocker,
             inline_switch: None,
             source,
             options,
         };
-        executable.inline_switch = executable.find_inline_switch();
+        executable.inline_switch = calling_thread::switch_for(&executable);
         Ok(executable)
     }
 
     #[inline]
     pub fn client(&self) -> &Arc<Client> {
-        &self.loaded.client
+        &self.pjrt.client
     }
 
     pub fn signature(&self) -> Result<&Signature> {
@@ -97,10 +124,5 @@ impl Executable {
             ),
             None => Ok(()),
         }
-    }
-
-    /// An `HloModuleProtoWithConfig`.
-    pub fn optimized_program(&self) -> Result<Vec<u8>> {
-        self.loaded.optimized_program()
     }
 }

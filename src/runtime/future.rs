@@ -27,7 +27,7 @@ pub struct Future {
     outcome: OnceLock<Result<()>>,
     signal: OnceCell<Arc<Signal>>,
     /// The job whose failure ends a wait, since a collective waits for a dead peer for good.
-    pub(crate) job: OnceLock<Weak<Agent>>,
+    pub(super) job: OnceLock<Weak<Agent>>,
 }
 
 // SAFETY: PJRT's objects may be used from any thread.
@@ -38,13 +38,13 @@ unsafe impl Sync for Future {}
 impl Future {
     /// Takes over a `PJRT_Event`. NULL stands for work that is done.
     #[inline]
-    pub(crate) fn new(api: Api, event: Raw) -> Self {
+    pub(super) fn new(api: Api, event: Raw) -> Self {
         Self { api, event, outcome: OnceLock::new(), signal: OnceCell::new(), job: OnceLock::new() }
     }
 
     /// As [`Self::new`]. All work that has already succeeded shares one future on each thread.
     #[inline]
-    pub(crate) fn shared(api: Api, event: Raw) -> Arc<Self> {
+    pub(super) fn shared(api: Api, event: Raw) -> Arc<Self> {
         thread_local! {
             static DONE: std::cell::OnceCell<Arc<Future>> = const { std::cell::OnceCell::new() };
         }
@@ -64,9 +64,9 @@ impl Future {
         Self::shared(client.api(), std::ptr::null_mut())
     }
 
-    /// The shared future that can stand for a joint one that has succeeded.
-    pub fn slim(&self) -> Option<Arc<Self>> {
-        (self.is_joint() && self.has_succeeded())
+    /// The shared future that can stand for a combined one that has succeeded.
+    pub fn shared_stand_in(&self) -> Option<Arc<Self>> {
+        (self.is_combined() && self.has_succeeded())
             .then(|| Self::shared(self.api, std::ptr::null_mut()))
     }
 
@@ -80,7 +80,7 @@ impl Future {
     fn has_ended(&self) -> bool {
         let args = PJRT_Event_IsReady { event: self.event, ..Default::default() };
         if self.event.is_null() {
-            return !self.is_joint();
+            return !self.is_combined();
         }
         // SAFETY: the event is ours.
         unsafe { self.api.call(args) }.map_or(true, |args| args.is_ready)
@@ -88,7 +88,7 @@ impl Future {
 
     /// Whether [`Self::all`] made it. Its parts then set its outcome.
     #[inline]
-    pub(crate) fn is_joint(&self) -> bool {
+    pub(super) fn is_combined(&self) -> bool {
         self.event.is_null() && self.signal.get().is_some()
     }
 
@@ -121,7 +121,7 @@ impl Future {
     }
 
     /// Waits for the work to end, well or badly.
-    pub(crate) fn wait_for_end(&self, deadline: Option<Instant>) -> Result<bool> {
+    pub(super) fn wait_for_end(&self, deadline: Option<Instant>) -> Result<bool> {
         callback::refuse("wait for a running program")?;
         let _span = crate::span!("wait");
         let ended = self.spin() || self.sleep(deadline)?;
@@ -130,7 +130,7 @@ impl Future {
     }
 
     /// Waits whatever happens, as one must while the plugin has a pointer to the host's memory.
-    pub(crate) fn finish(self) -> Result<()> {
+    pub(super) fn finish(self) -> Result<()> {
         host::blocking(|| self.settle().clone())
     }
 
@@ -175,8 +175,8 @@ impl Future {
         })
     }
 
-    /// Has the plugin call `listener`, on any thread, when the event ends. A joint future has none.
-    pub(crate) fn on_end<F: FnOnce(Result<()>) + Send + 'static>(&self, listener: F) -> Result<()> {
+    /// Has the plugin call `listener`, on any thread, when the event ends. A combined future has none.
+    pub(super) fn on_end<F: FnOnce(Result<()>) + Send + 'static>(&self, listener: F) -> Result<()> {
         unsafe extern "C" fn on_ready<F: FnOnce(Result<()>)>(error: Raw, listener: Raw) {
             // SAFETY: PJRT calls this once, with the box from below and an error that is ours.
             unsafe {
@@ -200,7 +200,7 @@ impl Future {
         shared: Option<Arc<SharedFailure>>,
     ) -> Result<Arc<Self>> {
         if shared.is_none()
-            && (parts[0].is_joint() || parts.iter().all(|part| part.has_succeeded()))
+            && (parts[0].is_combined() || parts.iter().all(|part| part.has_succeeded()))
         {
             return Ok(parts[0].clone());
         }

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
+use super::{Buffer, Device, Future};
 use crate::error::{Context, Result};
 use crate::pjrt::sys::*;
 use crate::pjrt::{slice, text};
-use crate::runtime::{Buffer, Device, Executable, Future};
 
 pub struct Memory {
     device: Device,
@@ -88,20 +88,5 @@ impl Buffer {
         let args = PJRT_Buffer_Memory { buffer: storage.raw, ..Default::default() };
         // SAFETY: `storage` keeps the buffer alive.
         Ok(Memory::new(&self.device, unsafe { self.device.client.api().call(args) }?.memory)?.kind)
-    }
-}
-
-impl Executable {
-    /// The kind of memory that each result is in. Plugins that use only the default may not say.
-    pub(crate) fn result_memory_kinds(&self) -> Vec<Arc<str>> {
-        let executable = self.loaded.executable;
-        let args = PJRT_Executable_OutputMemoryKinds { executable, ..Default::default() };
-        // SAFETY: the executable is ours, and owns the lists and the names.
-        unsafe {
-            let Ok(made) = self.client().api().call(args) else { return Vec::new() };
-            let sizes = slice(made.memory_kind_sizes, made.num_outputs);
-            let kinds = slice(made.memory_kinds, made.num_outputs).iter().zip(sizes);
-            kinds.map(|(&kind, &size)| text(kind, size).into()).collect()
-        }
     }
 }

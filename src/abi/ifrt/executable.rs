@@ -180,7 +180,7 @@ pub extern "C-unwind" fn ifrt_future_await(future: *mut FutureType) {
         let running = FutureType::get(future)?;
         running.wait()?;
         // Reactant.jl never frees the handle, so let go of all that is behind it.
-        if let Some(done) = running.slim() {
+        if let Some(done) = running.shared_stand_in() {
             FutureType::replace(future, done);
         }
         Ok(())

@@ -1,10 +1,10 @@
-//! All that a compiled program depends on, as a key.
+//! The compile cache: executables on disk, under a key of all that they depend on.
 
 use std::io::{BufRead, BufReader};
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
-use crate::host::disk_cache::Key;
-use crate::runtime::{Client, Source};
+use crate::host::disk_cache::{Key, PROGRAMS};
+use crate::runtime::{Client, Executable, PjrtExecutable, Source};
 
 /// XLA compiles for this processor's features, and splits loops for its number of cores.
 static PROCESSOR: LazyLock<Option<String>> = LazyLock::new(|| {
@@ -39,4 +39,23 @@ pub fn key(client: &Client, source: &Source, resolved_options: &[u8]) -> Option<
         resolved_options,
         source.code(),
     ]))
+}
+
+pub fn load(client: &Arc<Client>, key: Key) -> Option<PjrtExecutable> {
+    let bytes = PROGRAMS.get(key)?;
+    let _span = crate::span!("cache load", bytes = bytes.len());
+    PjrtExecutable::deserialize(client, &bytes)
+        .inspect(|_| tracing::debug!("the program came from the cache"))
+        .inspect_err(|error| tracing::warn!("cannot load a cached program: {error}"))
+        .ok()
+}
+
+/// Leaves out a program that may hold an address of this process.
+pub fn store(key: Key, executable: &Executable) {
+    if executable.signature.as_ref().is_some_and(|signature| !signature.may_hold_address)
+        && let Ok(bytes) = executable.pjrt.serialize()
+    {
+        let _span = crate::span!("cache store", bytes = bytes.len());
+        PROGRAMS.put(key, &bytes);
+    }
 }

@@ -8,86 +8,80 @@ use prost::Message;
 use sha2::{Digest, Sha256};
 
 use super::cache;
-use super::loaded::Loaded;
 use crate::error::{Context, Result};
 use crate::host;
 use crate::host::folders::write_atomically;
-use crate::runtime::{Client, Executable, Options, Source};
+use crate::runtime::{Client, Executable, Options, PjrtExecutable, Source};
 
 const MAGIC: &[u8; 8] = b"\x89RXE\r\n\x1a\n";
 const VERSION: u32 = 1;
 
-#[derive(Message)]
-struct Contents {
-    #[prost(bytes, tag = "1")]
-    program: Vec<u8>,
-    #[prost(bytes, tag = "2")]
-    options: Vec<u8>,
-    /// The cache key under which `machine_code` is valid.
-    #[prost(bytes, tag = "3")]
-    key: Vec<u8>,
-    #[prost(bytes, tag = "4")]
-    machine_code: Vec<u8>,
+crate::proto::messages! {
+    Contents {
+        1 program: Vec<u8> [bytes],
+        2 options: Vec<u8> [bytes],
+        /// The cache key under which `machine_code` is valid.
+        3 key: Vec<u8> [bytes],
+        4 machine_code: Vec<u8> [bytes],
+    }
 }
 
-impl Executable {
-    /// Replaces the file at `path` at once, or not at all.
-    pub fn save(self: &Arc<Self>, path: &Path) -> Result<()> {
-        let (this, destination) = (self.clone(), path.to_owned());
-        host::offload(move || {
-            let bytes = this.to_saved()?;
-            write_atomically(&destination, |file| file.write_all(&bytes))
-        })
-        .context(|| format!("cannot save the program to {}", path.display()))
-    }
+/// Replaces the file at `path` at once, or not at all.
+pub fn save(executable: &Arc<Executable>, path: &Path) -> Result<()> {
+    let (executable, destination) = (executable.clone(), path.to_owned());
+    host::offload(move || {
+        let bytes = to_bytes(&executable)?;
+        write_atomically(&destination, |file| file.write_all(&bytes))
+    })
+    .context(|| format!("cannot save the program to {}", path.display()))
+}
 
-    pub fn load(client: &Arc<Client>, path: &Path) -> Result<Arc<Self>> {
-        let read = || Self::from_saved(client, &host::blocking(|| std::fs::read(path))?);
-        read().context(|| format!("cannot load the program {}", path.display()))
-    }
+pub fn load(client: &Arc<Client>, path: &Path) -> Result<Arc<Executable>> {
+    let read = || from_bytes(client, &host::blocking(|| std::fs::read(path))?);
+    read().context(|| format!("cannot load the program {}", path.display()))
+}
 
-    pub fn is_saved(bytes: &[u8]) -> bool {
-        bytes.starts_with(MAGIC)
-    }
+pub fn is_saved(bytes: &[u8]) -> bool {
+    bytes.starts_with(MAGIC)
+}
 
-    fn to_saved(&self) -> Result<Vec<u8>> {
-        self.refuse_addresses()?;
-        let key = cache::key(
-            self.client(),
-            &self.source,
-            &self.options.resolve(self.client(), &self.source)?,
-        );
-        let compiled =
-            key.and_then(|key| Some((key.0.into(), self.loaded.serialize().ok()?.into_owned())));
-        let (key, machine_code) = compiled.unwrap_or_default();
-        let contents = Contents {
-            program: self.source.code().into(),
-            options: self.options.encode(),
-            key,
-            machine_code,
-        };
-        let body = contents.encode_to_vec();
-        Ok([&MAGIC[..], &VERSION.to_le_bytes(), &Sha256::digest(&body), &body].concat())
-    }
+fn to_bytes(executable: &Executable) -> Result<Vec<u8>> {
+    executable.refuse_addresses()?;
+    let key = cache::key(
+        executable.client(),
+        &executable.source,
+        &executable.options.resolve(executable.client(), &executable.source)?,
+    );
+    let compiled =
+        key.and_then(|key| Some((key.0.into(), executable.pjrt.serialize().ok()?.into_owned())));
+    let (key, machine_code) = compiled.unwrap_or_default();
+    let contents = Contents {
+        program: executable.source.code().into(),
+        options: executable.options.encode(),
+        key,
+        machine_code,
+    };
+    let body = contents.encode_to_vec();
+    Ok([&MAGIC[..], &VERSION.to_le_bytes(), &Sha256::digest(&body), &body].concat())
+}
 
-    /// Uses the machine code if it was made for this plugin and machine, and else compiles again.
-    pub fn from_saved(client: &Arc<Client>, bytes: &[u8]) -> Result<Arc<Self>> {
-        host::callback::refuse("load a program")?;
-        let (client, contents) = (client.clone(), decode(bytes)?);
-        let (source, options) =
-            (Arc::new(Source::new(&contents.program)?), Options::decode(&contents.options)?);
-        let load = move || {
-            let key = cache::key(&client, &source, &options.resolve(&client, &source)?);
-            if key.is_some_and(|key| key.0[..] == contents.key)
-                && let Ok(loaded) = Loaded::deserialize(&client, &contents.machine_code)
-            {
-                tracing::debug!("the program came from its file");
-                return Self::new(loaded, source, options);
-            }
-            Self::compile_here(&client, source, options)
-        };
-        host::offload(load).map(Arc::new)
-    }
+/// Uses the machine code if it was made for this plugin and machine, and else compiles again.
+pub fn from_bytes(client: &Arc<Client>, bytes: &[u8]) -> Result<Arc<Executable>> {
+    host::callback::refuse("load a program")?;
+    let (client, contents) = (client.clone(), decode(bytes)?);
+    let (source, options) =
+        (Arc::new(Source::new(&contents.program)?), Options::decode(&contents.options)?);
+    let load = move || {
+        let key = cache::key(&client, &source, &options.resolve(&client, &source)?);
+        if key.is_some_and(|key| key.0[..] == contents.key)
+            && let Ok(loaded) = PjrtExecutable::deserialize(&client, &contents.machine_code)
+        {
+            tracing::debug!("the program came from its file");
+            return Executable::new(loaded, source, options);
+        }
+        super::on_this_thread(&client, source, options)
+    };
+    host::offload(load).map(Arc::new)
 }
 
 fn decode(bytes: &[u8]) -> Result<Contents> {

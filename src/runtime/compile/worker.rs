@@ -8,7 +8,6 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use prost::Message;
 
-use super::loaded::Loaded;
 use super::options;
 use crate::error::{Code, Error, Result};
 use crate::handlers::Handler;
@@ -19,7 +18,7 @@ use crate::pjrt::Value;
 use crate::pjrt::sys::*;
 use crate::plugin::{Plugin, trial};
 use crate::profile::tools;
-use crate::runtime::{Client, Source, threads};
+use crate::runtime::{Client, PjrtExecutable, Source, threads};
 use crate::worker::{Channel, Child, Heard};
 use crate::{handlers, host, worker};
 
@@ -75,7 +74,7 @@ pub fn compile(
     source: &Source,
     options: &[u8],
     dumps: bool,
-) -> Result<Loaded> {
+) -> Result<PjrtExecutable> {
     // XLA numbers its dumps by process, so a worker would overwrite an earlier one's. It only
     // rehearses, into a folder of its own.
     let scratch = dumps.then(|| tempfile::tempdir().ok()).flatten();
@@ -86,7 +85,7 @@ pub fn compile(
     };
     match (answer, scratch) {
         (Ok(bytes), _) if !dumps && !bytes.is_empty() => {
-            match Loaded::deserialize(client, &bytes) {
+            match PjrtExecutable::deserialize(client, &bytes) {
                 Ok(loaded) => return Ok(loaded),
                 Err(error) if handlers::missing(&error).is_some() => return Err(error),
                 Err(error) => tracing::info!("cannot load the worker's executable: {error}"),
@@ -104,7 +103,7 @@ pub fn compile(
     }
     tracing::debug!("compiling in the host");
     threads::require_for_compile()?;
-    Loaded::compile(client, source, options)
+    PjrtExecutable::compile(client, source, options)
 }
 
 fn ready_worker(client: &Client) -> Result<Option<Child>> {
@@ -199,7 +198,7 @@ fn serve_one(channel: &Channel, kept: &mut Option<Arc<Client>>) -> Result<()> {
     let (verdict, bytes) = match host::offload(move || {
         let source = Source::checked(code);
         let loaded = loop {
-            match Loaded::compile(&client, &source, &options) {
+            match PjrtExecutable::compile(&client, &source, &options) {
                 // The host may have given it to the plugin directly. If not, its load will fail.
                 Err(error) if handlers::missing(&error).is_some_and(stand_in) => {}
                 compiled => break compiled?,

@@ -17,32 +17,28 @@ const IN_CALLBACK: &std::ffi::CStr = c"_ZN3xlaL13on_send_guardE";
 /// Operations and bytes together: at most a few hundred microseconds.
 const SHORT: f32 = 4e6;
 
-impl Executable {
-    /// The switch to raise while it is launched, if it is short.
-    pub(crate) fn find_inline_switch(&self) -> Option<ThreadVariable> {
-        let (client, signature) = (self.client(), self.signature.as_ref()?);
-        let rounds = signature.loop_rounds? as f32;
-        let bytes =
-            signature.parameters.iter().chain(&signature.results).map(|shape| shape.bytes() as f32);
-        if !client.is_cpu
-            || self.devices.len() != 1
-            || signature.has_custom_call
-            || self.loaded.is_deep
-            || bytes.sum::<f32>() > SHORT
-        {
-            return None;
-        }
-        let cost = self.cost().ok()?;
-        let work = rounds * (cost.flops + 8.0 * cost.transcendentals + cost.bytes_accessed);
-        let find = || {
-            find(client.plugin)
-                .inspect_err(|reason| {
-                    tracing::info!("short programs run on XLA's threads: {reason}")
-                })
-                .ok()
-        };
-        (work <= SHORT).then(|| *client.inline_switch.get_or_init(find))?
+/// The switch to raise while a program is launched, if it is short.
+pub fn switch_for(executable: &Executable) -> Option<ThreadVariable> {
+    let (client, signature) = (executable.client(), executable.signature.as_ref()?);
+    let rounds = signature.loop_rounds? as f32;
+    let bytes =
+        signature.parameters.iter().chain(&signature.results).map(|shape| shape.bytes() as f32);
+    if !client.is_cpu
+        || executable.devices.len() != 1
+        || signature.has_custom_call
+        || executable.pjrt.is_deep
+        || bytes.sum::<f32>() > SHORT
+    {
+        return None;
     }
+    let cost = executable.pjrt.cost().ok()?;
+    let work = rounds * (cost.flops + 8.0 * cost.transcendentals + cost.bytes_accessed);
+    let find = || {
+        find(client.plugin)
+            .inspect_err(|reason| tracing::info!("short programs run on XLA's threads: {reason}"))
+            .ok()
+    };
+    (work <= SHORT).then(|| *client.inline_switch.get_or_init(find))?
 }
 
 fn find(plugin: &Plugin) -> Result<ThreadVariable> {

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 
+use super::launch;
 use crate::error::Result;
 use crate::handlers;
 use crate::handlers::{Call, Handler};
@@ -22,7 +23,7 @@ func.func @main(%ticket: tensor<ui32>) -> tensor<ui32> {
   %0 = stablehlo.broadcast_in_dim %ticket, dims = [] : (tensor<ui32>) -> tensor<2048xui32>
   %1 = stablehlo.iota dim = 0 : tensor<2048xui32>
   %2 = stablehlo.add %0, %1 : tensor<2048xui32>
-  %3 = stablehlo.custom_call @reactant_extra_gate(%2) {api_version = 4 : i32, backend_config = {}}
+  %3 = stablehlo.custom_call @reactant_extra_blocker(%2) {api_version = 4 : i32, backend_config = {}}
     : (tensor<2048xui32>) -> tensor<ui32>
   return %3 : tensor<ui32>
 }"#;
@@ -30,44 +31,45 @@ func.func @main(%ticket: tensor<ui32>) -> tensor<ui32> {
 /// Loops that are known to end within this many rounds in all cannot keep a caller for long.
 pub const FEW_ROUNDS: u64 = 100_000;
 
-/// Ends a gate whose launcher is stuck behind the plugin's limit on queued programs.
+/// Ends a blocker whose launcher is stuck behind the plugin's limit on queued programs.
 const LONGEST_HOLD: Duration = Duration::from_secs(1);
 
-static CLOSED: Mutex<Vec<u32>> = Mutex::new(Vec::new());
-static OPENED: Condvar = Condvar::new();
+static BLOCKING: Mutex<Vec<u32>> = Mutex::new(Vec::new());
+static RELEASED: Condvar = Condvar::new();
 
-pub struct Gate(Arc<Executable>);
+/// The program that others queue behind.
+pub struct QueueBlocker(Arc<Executable>);
 
 /// Until this is dropped, programs on the device are queued.
-pub struct Closed(u32);
+pub struct Blocked(u32);
 
-impl Gate {
+impl QueueBlocker {
     pub fn new(client: &Arc<Client>) -> Result<Self> {
-        if let Some(program) = client.gate.lock().upgrade() {
+        if let Some(program) = client.blocker.lock().upgrade() {
             return Ok(Self(program));
         }
-        handlers::register("reactant_extra_gate", "cpu", Handler::Native(hold))?;
+        handlers::register("reactant_extra_blocker", "cpu", Handler::Native(hold))?;
         let program =
             Executable::compile(client, Source::new(PROGRAM.as_bytes())?, Options::portable())?;
-        *client.gate.lock() = Arc::downgrade(&program);
+        *client.blocker.lock() = Arc::downgrade(&program);
         Ok(Self(program))
     }
 
-    pub fn close(&self, device: &Device) -> Result<Closed> {
+    pub fn block(&self, device: &Device) -> Result<Blocked> {
         static TICKETS: AtomicU32 = AtomicU32::new(0);
-        let closed = Closed(TICKETS.fetch_add(1, Relaxed));
-        CLOSED.lock().push(closed.0);
+        let blocked = Blocked(TICKETS.fetch_add(1, Relaxed));
+        BLOCKING.lock().push(blocked.0);
         let shape = Shape::new(ElementType::U32, &[])?.into();
-        let ticket = Buffer::from_host_without_collecting(device, shape, &closed.0.to_ne_bytes())?;
-        self.0.launch(std::slice::from_ref(device), &[ticket], &[], None)?;
-        Ok(closed)
+        let ticket = Buffer::from_host_without_collecting(device, shape, &blocked.0.to_ne_bytes())?;
+        launch::now(&self.0, std::slice::from_ref(device), &[ticket], &[], None)?;
+        Ok(blocked)
     }
 }
 
-impl Drop for Closed {
+impl Drop for Blocked {
     fn drop(&mut self) {
-        CLOSED.lock().retain(|&ticket| ticket != self.0);
-        OPENED.notify_all();
+        BLOCKING.lock().retain(|&ticket| ticket != self.0);
+        RELEASED.notify_all();
     }
 }
 
@@ -76,10 +78,14 @@ fn hold(call: Call) -> Result<()> {
         .inputs()
         .find(|input| input.dims == [2048] && input.element_type == ElementType::U32 as i32)
     else {
-        bail!(InvalidArgument, "reactant_extra_gate is for the library's own use");
+        bail!(InvalidArgument, "reactant_extra_blocker is for the library's own use");
     };
     // SAFETY: the operand is not empty, and is in host memory.
     let ticket = unsafe { *input.data.cast::<u32>() };
-    OPENED.wait_while_for(&mut CLOSED.lock(), |closed| closed.contains(&ticket), LONGEST_HOLD);
+    RELEASED.wait_while_for(
+        &mut BLOCKING.lock(),
+        |blocked| blocked.contains(&ticket),
+        LONGEST_HOLD,
+    );
     Ok(())
 }

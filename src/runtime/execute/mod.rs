@@ -1,41 +1,20 @@
-//! Checks arguments, hands over donated ones, and launches a program.
+//! Checks a program's arguments, and runs it.
 
 pub mod calling_thread;
+mod donation;
 pub mod in_flight;
+pub mod launch;
 pub mod long_loops;
 pub mod several_devices;
+pub mod spans;
 
-use std::ptr::null_mut;
 use std::sync::Arc;
 
-use smallvec::{SmallVec, smallvec};
-
-use super::buffer::storage::{Owner, Storage};
-use super::{Buffer, Device, Executable, Future, Signature};
-use crate::error::{Context, Result};
-use crate::handlers::SharedFailure;
+use super::{Buffer, Device, Executable, Launch, Signature};
+use crate::error::Result;
+use crate::handlers;
 use crate::host::{callback, collector};
-use crate::pjrt::sys::*;
-use crate::pjrt::{ElementType, Roomy};
-use crate::{handlers, host, profile};
-
-type List<T> = SmallVec<[T; 8]>;
-
-pub struct Launch {
-    /// All results of the first device, then those of the next.
-    pub results: SmallVec<[Arc<Buffer>; 4]>,
-    /// One for each device.
-    pub futures: SmallVec<[Arc<Future>; 1]>,
-    /// If `futures` are all the same joint one, each device's own.
-    parts: Vec<Arc<Future>>,
-}
-
-impl Launch {
-    /// When each device is done, whatever becomes of the others.
-    pub(crate) fn ends(&self) -> &[Arc<Future>] {
-        if self.parts.is_empty() { &self.futures } else { &self.parts }
-    }
-}
+use crate::pjrt::ElementType;
 
 impl Executable {
     /// Runs it on all its devices, or on `only` one.
@@ -56,14 +35,14 @@ impl Executable {
         let devices = self.choose_devices(only)?;
         self.check_arguments(devices, arguments)?;
         in_flight::wait_for_room(devices)?;
-        let span = profile::ExecutionSpan::begin();
+        let span = spans::ExecutionSpan::begin();
         let calls_before = handlers::calls();
         let launch = || {
             if devices.len() > 1 && self.client().is_cpu {
-                return self.launch_jointly(devices, arguments, donatable);
+                return several_devices::launch(self, devices, arguments, donatable);
             }
-            let _closed = self.gate.as_ref().map(|gate| gate.close(&devices[0])).transpose()?;
-            self.launch(devices, arguments, donatable, None)
+            let _blocked = self.blocker.as_ref().map(|it| it.block(&devices[0])).transpose()?;
+            launch::now(self, devices, arguments, donatable, None)
         };
         let launch = collector::with_room_if(launch, || self.did_nothing(arguments, calls_before))?;
         span.launched(self, devices, &launch);
@@ -170,142 +149,5 @@ impl Executable {
             }
         }
         Ok(())
-    }
-
-    #[inline]
-    pub(crate) fn launch(
-        self: &Arc<Self>,
-        devices: &[Device],
-        arguments: &[Arc<Buffer>],
-        donatable: &[u8],
-        shared: Option<Arc<SharedFailure>>,
-    ) -> Result<Launch> {
-        let count = arguments.len() / devices.len();
-        let mut storages = List::with_capacity(arguments.len());
-        for (index, argument) in arguments.iter().enumerate() {
-            let storage = argument.wait_if_joint().and_then(|()| argument.storage());
-            storages.push(storage.context(|| format!("argument {}", index % count))?);
-        }
-        let inputs: List<Raw> = storages.iter().map(|storage| storage.raw).collect();
-        let (taken, kept) = self.take_donations(arguments, &storages, donatable, count);
-
-        let api = self.client().api();
-        let mut outputs: List<Raw> = smallvec![null_mut(); devices.len() * self.num_results];
-        let mut events: List<Raw> = smallvec![null_mut(); devices.len()];
-        let first_output = outputs.as_mut_ptr();
-        let argument_lists: List<_> =
-            (0..devices.len()).map(|device| inputs[device * count..].as_ptr()).collect();
-        let output_lists: List<_> = (0..devices.len())
-            .map(|device| first_output.wrapping_add(device * self.num_results))
-            .collect();
-        // SAFETY: the lists have the program's counts, and `storages` keeps the buffers alive.
-        let mut call = || unsafe {
-            let mut options = Roomy::new(PJRT_ExecuteOptions {
-                launch_id: shared.as_ref().map_or(0, |shared| shared.id),
-                non_donatable_input_indices: kept.as_ptr(),
-                num_non_donatable_input_indices: kept.len(),
-                ..Default::default()
-            });
-            api.call(PJRT_LoadedExecutable_Execute {
-                executable: self.loaded.raw,
-                options: (&raw mut options).cast(),
-                argument_lists: argument_lists.as_ptr(),
-                num_devices: devices.len(),
-                num_args: count,
-                output_lists: output_lists.as_ptr(),
-                device_complete_events: events.as_mut_ptr(),
-                // Naming a device makes the plugin copy all its compile options.
-                execute_device: if devices.len() == self.devices.len() {
-                    null_mut()
-                } else {
-                    devices[0].raw
-                },
-                ..Default::default()
-            })
-        };
-        let outcome = host::blocking(|| match &self.inline_switch {
-            Some(switch) => switch.raised(call),
-            None => call(),
-        });
-
-        let mut donated = Vec::new();
-        for index in taken {
-            let storage = storages[index].clone();
-            if (outcome.is_ok() && self.signature.is_some()) || storage.is_deleted() {
-                donated.push(storage);
-            } else {
-                *arguments[index].storage.lock() = Some(storage);
-            }
-        }
-        outcome?;
-
-        let mut futures: SmallVec<[_; 1]> =
-            events.iter().map(|&event| Future::shared(api, event)).collect();
-        if futures.iter().any(|future| future.outcome().is_none()) {
-            if let Some(agent) = &self.client().node.agent {
-                for future in futures.iter().filter(|future| !future.has_succeeded()) {
-                    future.job.get_or_init(|| Arc::downgrade(agent));
-                }
-            }
-            let reads = inputs.iter().map(|&input| input as usize).collect();
-            in_flight::add(in_flight::Execution {
-                futures: futures.clone(),
-                devices: devices.iter().map(|device| device.raw as usize).collect(),
-                reads,
-                keeps: (self.clone(), donated),
-            });
-        }
-        let mut parts = Vec::new();
-        if shared.is_some() {
-            parts = futures.into_vec();
-            futures = smallvec![Future::all(&parts, shared)?; devices.len()];
-        }
-        let mut results = SmallVec::with_capacity(outputs.len());
-        for ((device, future), outputs) in
-            devices.iter().zip(&futures).zip(outputs.chunks(self.num_results.max(1)))
-        {
-            let defined_by = (!future.has_succeeded()).then_some(future);
-            for (index, &output) in outputs.iter().enumerate() {
-                let shape = match &self.signature {
-                    Some(signature) => signature.results[index].clone(),
-                    None => Storage::shape_of(device, output)?.into(),
-                };
-                results.push(Buffer::new(device, shape, output, defined_by.cloned()));
-            }
-        }
-        Ok(Launch { results, futures, parts })
-    }
-
-    /// Takes donated memory from its buffers. Returns the places of those arguments, and the
-    /// parameters whose memory the plugin must not reuse.
-    #[inline]
-    fn take_donations(
-        &self,
-        arguments: &[Arc<Buffer>],
-        storages: &[Arc<Storage>],
-        donatable: &[u8],
-        count: usize,
-    ) -> (List<usize>, List<i64>) {
-        let (mut taken, mut kept) = (List::new(), List::new());
-        let is_aliased = |&parameter: &usize| {
-            self.signature.as_ref().is_none_or(|signature| signature.aliased[parameter])
-        };
-        for parameter in (0..count).filter(is_aliased) {
-            let mut reusable = donatable.get(parameter).is_some_and(|&flag| flag != 0);
-            if reusable {
-                for index in (parameter..arguments.len()).step_by(count) {
-                    if arguments[index].storage.lock().take().is_some() {
-                        taken.push(index);
-                    }
-                    // Another argument or another thread still reads it, so the plugin must copy.
-                    reusable &= Arc::strong_count(&storages[index]) == 1;
-                    reusable &= storages[index].owner == Owner::Plugin;
-                }
-            }
-            if !reusable {
-                kept.push(parameter as i64);
-            }
-        }
-        (taken, kept)
     }
 }

@@ -82,7 +82,7 @@ impl Options {
     }
 
     /// Any other partitioner would ignore a program's `sdy` shardings.
-    pub(super) fn with_shardy(mut self) -> Self {
+    pub(crate) fn with_shardy(mut self) -> Self {
         self.build.set(USE_SHARDY, true);
         self
     }

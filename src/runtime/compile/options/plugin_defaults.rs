@@ -90,7 +90,7 @@ pub fn of(client: &Arc<Client>) -> Result<&OpenMessage> {
         let probe =
             Executable::compile(client, Source::new(PROGRAM.as_bytes())?, Default::default())?;
         OpenMessage::decode(
-            &ModuleWithConfig::decode(&*probe.optimized_program()?)?.config.debug_options,
+            &ModuleWithConfig::decode(&*probe.pjrt.optimized_program()?)?.config.debug_options,
         )
     };
     let mut defaults = read().context(|| "cannot learn the plugin's default debug options")?;

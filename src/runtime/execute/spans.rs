@@ -9,14 +9,14 @@ use parking_lot::Mutex;
 use crate::host::trace::{self, Event, Span, Track};
 use crate::runtime::{Device, Executable, Launch};
 
-pub(crate) struct Program {
+pub struct Program {
     pub id: i64,
     pub name: String,
     pub executable: Arc<Executable>,
 }
 
 /// The programs that have run in this profile, by their address.
-pub(crate) static PROGRAMS: Mutex<Option<BTreeMap<usize, Program>>> = Mutex::new(None);
+pub static PROGRAMS: Mutex<Option<BTreeMap<usize, Program>>> = Mutex::new(None);
 
 /// When an execution began, if a profile is running.
 pub struct ExecutionSpan(Option<Instant>);
@@ -66,7 +66,7 @@ fn identify(executable: &Arc<Executable>) -> Option<(i64, String)> {
     let id = programs.len() as i64 + 1;
     let program = programs.entry(Arc::as_ptr(executable) as usize).or_insert_with(|| Program {
         id,
-        name: executable.name().unwrap_or_default(),
+        name: executable.pjrt.name().unwrap_or_default(),
         executable: executable.clone(),
     });
     Some((program.id, program.name.clone()))

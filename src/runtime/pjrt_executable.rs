@@ -3,30 +3,30 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use super::{Client, Cost, Device, MemoryUsage, Source};
 use crate::error::Result;
 use crate::pjrt::sys::*;
-use crate::pjrt::{Roomy, slice, text};
-use crate::runtime::{Client, Device, Source};
+use crate::pjrt::{Roomy, Value, slice, text};
 
-pub struct Loaded {
-    pub client: Arc<Client>,
+pub struct PjrtExecutable {
+    pub(super) client: Arc<Client>,
     /// The `PJRT_LoadedExecutable`.
-    pub raw: Raw,
+    pub(super) raw: Raw,
     /// Its `PJRT_Executable`.
-    pub executable: Raw,
+    executable: Raw,
     /// What it was deserialized from. The CPU plugin would serialize it again without its code.
     serialized: Option<Vec<u8>>,
     /// Whether running or destroying it needs a large stack.
-    pub is_deep: bool,
+    pub(super) is_deep: bool,
 }
 
 // SAFETY: PJRT's objects may be used from any thread.
-unsafe impl Send for Loaded {}
+unsafe impl Send for PjrtExecutable {}
 // SAFETY: as above.
-unsafe impl Sync for Loaded {}
+unsafe impl Sync for PjrtExecutable {}
 
-impl Loaded {
-    pub fn compile(client: &Arc<Client>, source: &Source, options: &[u8]) -> Result<Self> {
+impl PjrtExecutable {
+    pub(super) fn compile(client: &Arc<Client>, source: &Source, options: &[u8]) -> Result<Self> {
         let _span = crate::span!("XLA compile");
         let program = PJRT_Program {
             struct_size: size_of::<PJRT_Program>(),
@@ -48,12 +48,16 @@ impl Loaded {
     }
 
     /// `bytes` must come from [`Self::serialize`] with the same build of the plugin.
-    pub fn deserialize(client: &Arc<Client>, bytes: &[u8]) -> Result<Self> {
+    pub(super) fn deserialize(client: &Arc<Client>, bytes: &[u8]) -> Result<Self> {
         Self::deserialize_with(client, bytes, &[])
     }
 
     /// Any `options` take the place of those that it was compiled with.
-    pub fn deserialize_with(client: &Arc<Client>, bytes: &[u8], options: &[u8]) -> Result<Self> {
+    pub(crate) fn deserialize_with(
+        client: &Arc<Client>,
+        bytes: &[u8],
+        options: &[u8],
+    ) -> Result<Self> {
         let args = PJRT_Executable_DeserializeAndLoad {
             overridden_serialized_compile_options: options.as_ptr(),
             overridden_serialized_compile_options_size: options.len(),
@@ -84,7 +88,7 @@ impl Loaded {
         Ok(loaded)
     }
 
-    pub fn serialize(&self) -> Result<Cow<'_, [u8]>> {
+    pub(crate) fn serialize(&self) -> Result<Cow<'_, [u8]>> {
         if let Some(bytes) = &self.serialized {
             return Ok(bytes.into());
         }
@@ -125,7 +129,7 @@ impl Loaded {
     }
 
     /// The devices of this process that it runs on. A portable executable has none.
-    pub fn devices(&self) -> Result<Vec<Device>> {
+    pub(super) fn devices(&self) -> Result<Vec<Device>> {
         let args =
             PJRT_LoadedExecutable_AddressableDevices { executable: self.raw, ..Default::default() };
         // SAFETY: the executable is ours, and owns the list.
@@ -140,8 +144,54 @@ impl Loaded {
             .ok_or_else(|| error!(Internal, "the program runs on a device that its client lacks"))
     }
 
+    pub fn name(&self) -> Result<String> {
+        let args = PJRT_Executable_Name { executable: self.executable, ..Default::default() };
+        // SAFETY: the executable is ours, and owns its name.
+        unsafe {
+            let found = self.client.api().call(args)?;
+            Ok(text(found.executable_name, found.executable_name_size).into())
+        }
+    }
+
+    pub(crate) fn cost(&self) -> Result<Cost> {
+        let executable = self.executable;
+        let args = PJRT_Executable_GetCostAnalysis { executable, ..Default::default() };
+        // SAFETY: the executable is ours, and owns the list.
+        unsafe {
+            let found = self.client.api().call(args)?;
+            Ok(Cost::new(&Value::from_pjrt(found.properties, found.num_properties)))
+        }
+    }
+
+    pub fn memory_usage(&self) -> Result<MemoryUsage> {
+        let executable = self.executable;
+        let args = PJRT_Executable_GetCompiledMemoryStats { executable, ..Default::default() };
+        // SAFETY: the executable is ours.
+        let found = crate::host::blocking(|| unsafe { self.client.api().call(args) })?;
+        Ok(MemoryUsage {
+            arguments: found.argument_size_in_bytes,
+            results: found.output_size_in_bytes,
+            aliased: found.alias_size_in_bytes,
+            scratch: found.temp_size_in_bytes,
+            code: found.generated_code_size_in_bytes,
+        })
+    }
+
+    /// The kind of memory that each result is in. Plugins that use only the default may not say.
+    pub(crate) fn result_memory_kinds(&self) -> Vec<Arc<str>> {
+        let executable = self.executable;
+        let args = PJRT_Executable_OutputMemoryKinds { executable, ..Default::default() };
+        // SAFETY: the executable is ours, and owns the lists and the names.
+        unsafe {
+            let Ok(made) = self.client.api().call(args) else { return Vec::new() };
+            let sizes = slice(made.memory_kind_sizes, made.num_outputs);
+            let kinds = slice(made.memory_kinds, made.num_outputs).iter().zip(sizes);
+            kinds.map(|(&kind, &size)| text(kind, size).into()).collect()
+        }
+    }
+
     /// The numbers of replicas, partitions and results.
-    pub fn counts(&self) -> Result<(usize, usize, usize)> {
+    pub(super) fn counts(&self) -> Result<(usize, usize, usize)> {
         let (api, executable) = (self.client.api(), self.executable);
         // SAFETY: the executable is ours.
         unsafe {
@@ -157,7 +207,7 @@ impl Loaded {
     }
 }
 
-impl Drop for Loaded {
+impl Drop for PjrtExecutable {
     fn drop(&mut self) {
         if self.is_deep {
             let (client, raw, executable) = (self.client.clone(), self.raw, self.executable);

@@ -1,9 +1,6 @@
 //! What XLA says of a compiled program's work and memory.
 
-use crate::error::Result;
-use crate::pjrt::sys::*;
-use crate::pjrt::{Value, text};
-use crate::runtime::Executable;
+use crate::pjrt::Value;
 
 /// XLA's estimate for one run on one device. It counts a loop's body once and a custom call as
 /// unknown, which makes a figure negative or too small.
@@ -56,40 +53,4 @@ pub struct MemoryUsage {
     pub aliased: i64,
     pub scratch: i64,
     pub code: i64,
-}
-
-impl Executable {
-    pub fn name(&self) -> Result<String> {
-        let args =
-            PJRT_Executable_Name { executable: self.loaded.executable, ..Default::default() };
-        // SAFETY: the executable is ours, and owns its name.
-        unsafe {
-            let found = self.client().api().call(args)?;
-            Ok(text(found.executable_name, found.executable_name_size).into())
-        }
-    }
-
-    pub(crate) fn cost(&self) -> Result<Cost> {
-        let executable = self.loaded.executable;
-        let args = PJRT_Executable_GetCostAnalysis { executable, ..Default::default() };
-        // SAFETY: the executable is ours, and owns the list.
-        unsafe {
-            let found = self.client().api().call(args)?;
-            Ok(Cost::new(&Value::from_pjrt(found.properties, found.num_properties)))
-        }
-    }
-
-    pub fn memory_usage(&self) -> Result<MemoryUsage> {
-        let executable = self.loaded.executable;
-        let args = PJRT_Executable_GetCompiledMemoryStats { executable, ..Default::default() };
-        // SAFETY: the executable is ours.
-        let found = crate::host::blocking(|| unsafe { self.client().api().call(args) })?;
-        Ok(MemoryUsage {
-            arguments: found.argument_size_in_bytes,
-            results: found.output_size_in_bytes,
-            aliased: found.alias_size_in_bytes,
-            scratch: found.temp_size_in_bytes,
-            code: found.generated_code_size_in_bytes,
-        })
-    }
 }
