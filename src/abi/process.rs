@@ -1,4 +1,4 @@
-//! Settings of the whole process.
+//! Logging and the host's collector, which hold for the whole process.
 
 use std::ffi::{c_char, c_int, c_void};
 

@@ -23,7 +23,7 @@ pub struct ProfilerServer;
 handle!(ProfilerServer => Server, "a profiler server");
 
 /// Starts a profile; only one runs at a time. A `host_tracer_level` of 0 records no spans, and a
-/// `device_tracer_level` of 0 no device's events. The settings go to the plugins that are loaded.
+/// `device_tracer_level` of 0 no device's events. The options go to the plugins that are loaded.
 /// Free the result with `ProfilerSessionDelete`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn CreateProfilerSession(

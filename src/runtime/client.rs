@@ -1,14 +1,14 @@
 //! A plugin's client, and its devices.
 
 use std::borrow::Cow;
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, OnceLock};
 
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 
 use super::device::Description;
 use super::execute::{in_flight, several_devices};
-use super::{Device, Executable, threads};
+use super::{Device, threads};
 use crate::distributed::Node;
 use crate::error::{Context, Result};
 use crate::host::os::thread_variable::ThreadVariable;
@@ -38,7 +38,6 @@ pub struct Client {
     pub(super) descriptions: Vec<Description>,
     /// The plugin's own `DebugOptions`.
     pub(super) debug_defaults: OnceCell<OpenMessage>,
-    pub(super) blocker: Mutex<Weak<Executable>>,
     pub(super) inline_switch: OnceLock<Option<ThreadVariable>>,
     /// Held while a program is launched on several CPU devices.
     pub(super) several_devices_turn: Mutex<()>,
@@ -149,7 +148,6 @@ impl Client {
             asynchronous: true,
             descriptions: Vec::new(),
             debug_defaults: OnceCell::new(),
-            blocker: Mutex::default(),
             inline_switch: OnceLock::new(),
             several_devices_turn: Mutex::default(),
         };

@@ -4,8 +4,8 @@
 //! it counts a loop's body once. That call could be neither interrupted nor timed out. But the plugin
 //! always queues a program behind an unfinished one. So we launch one that ends only when we say.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
@@ -45,13 +45,18 @@ pub struct Blocked(u32);
 
 impl QueueBlocker {
     pub fn new(client: &Arc<Client>) -> Result<Self> {
-        if let Some(program) = client.blocker.lock().upgrade() {
+        // A client's executables share one.
+        static COMPILED: Mutex<Vec<Weak<Executable>>> = Mutex::new(Vec::new());
+        let live = Vec::from_iter(COMPILED.lock().iter().filter_map(Weak::upgrade));
+        if let Some(program) = live.into_iter().find(|it| Arc::ptr_eq(it.client(), client)) {
             return Ok(Self(program));
         }
         handlers::register("reactant_extra_blocker", "cpu", Handler::Native(hold))?;
         let program =
             Executable::compile(client, Source::new(PROGRAM.as_bytes())?, Options::portable())?;
-        *client.blocker.lock() = Arc::downgrade(&program);
+        let mut compiled = COMPILED.lock();
+        compiled.retain(|other| other.strong_count() > 0);
+        compiled.push(Arc::downgrade(&program));
         Ok(Self(program))
     }
 
