@@ -3,7 +3,9 @@
 //! A partitioned program knows only its padded shards, and those of 7 and of 8 elements on four
 //! devices look alike.
 
-use crate::compiler::mlir::lexer::{Kind, Token, tokens};
+use std::ops::Range;
+
+use crate::compiler::mlir::lexer::{Token, pieces, tokens};
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Declared {
@@ -34,28 +36,30 @@ impl Declared {
 
     /// `text` starts with `(parameters) -> results`.
     fn from_type(text: &[u8]) -> Self {
-        let (mut declared, mut depth, mut in_results) = (Self::default(), 0, false);
-        for Token { kind, span } in tokens(text) {
-            let list = if in_results { &mut declared.results } else { &mut declared.parameters };
-            match (&text[span.clone()], depth) {
-                (b"->", 0) => in_results = true,
-                (b"{" | b",", 0) => break,
-                (b"(" | b"[" | b"{" | b"<", _) => depth += 1,
-                (b")" | b"]" | b"}" | b">", 0) => break,
-                (b")" | b"]" | b"}" | b">", _) => depth -= 1,
-                (b"tensor", 0 | 1) => list.push(dims(&text[span.end..])),
-                (_, 0 | 1) if kind == Kind::Type => list.push(Vec::new()),
-                _ => {}
+        let mut shapes = Self::default();
+        let mut list = &mut shapes.parameters;
+        for piece in pieces(text, 0) {
+            match text[piece.clone()] {
+                [b'-', b'>'] => list = &mut shapes.results,
+                [b'{' | b',', ..] => break,
+                [b'(' | b'<', ..] => {
+                    list.extend(pieces(text, piece.start + 1).filter_map(|it| dims(text, it)))
+                }
+                _ => list.extend(dims(text, piece)),
             }
         }
-        declared
+        shapes
     }
 }
 
-/// `text` starts like `<2x3xf32>`.
-fn dims(text: &[u8]) -> Vec<i64> {
+/// The dimensions of the type that starts with `piece`, if one does.
+fn dims(text: &[u8], piece: Range<usize>) -> Option<Vec<i64>> {
     let size = |word: &[u8]| str::from_utf8(word).ok()?.trim().parse().ok();
-    text.split(|byte| b"<x>".contains(byte)).skip(1).map_while(size).collect()
+    let sizes = text[piece.end..].split(|byte| b"<x>".contains(byte)).skip(1).map_while(size);
+    match &text[piece] {
+        b"tensor" => Some(sizes.collect()),
+        other => other.starts_with(b"!").then(Vec::new),
+    }
 }
 
 #[cfg(test)]

@@ -1,4 +1,8 @@
-//! Splits MLIR text into tokens.
+//! Splits MLIR text into tokens, and matches its brackets.
+
+use std::ops::Range;
+
+use memchr::{memchr2, memchr3};
 
 /// A token's kind. The numbers are those that Reactant.jl's highlighter knows.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -20,7 +24,7 @@ pub enum Kind {
 #[derive(Debug, PartialEq)]
 pub struct Token {
     pub kind: Kind,
-    pub span: std::ops::Range<usize>,
+    pub span: Range<usize>,
 }
 
 const KEYWORDS: &str = "affine_map affine_set array attributes bf16 ceildiv complex dense \
@@ -40,6 +44,59 @@ pub fn tokens(text: &[u8]) -> impl Iterator<Item = Token> {
     })
 }
 
+/// The tokens from `start` to the bracket that closes around it, with each bracketed group as one.
+pub fn pieces(text: &[u8], mut start: usize) -> impl Iterator<Item = Range<usize>> {
+    std::iter::from_fn(move || {
+        start += blanks(&text[start..]);
+        let length = match &text[start..] {
+            [b')' | b']' | b'}' | b'>', ..] => return None,
+            rest @ [b'(' | b'[' | b'{' | b'<', ..] => {
+                brackets(rest).find(|&(_, depth)| depth == 0).map_or(rest.len(), |(end, _)| end)
+            }
+            rest => token(rest)?.1,
+        };
+        start += length;
+        Some(start - length..start)
+    })
+}
+
+/// The deepest nesting of brackets.
+pub fn nesting(text: &[u8]) -> usize {
+    brackets(text).map(|(_, depth)| depth).max().unwrap_or(0)
+}
+
+/// Where each bracket outside strings and comments ends, and the depth there. Whole programs pass
+/// through this, so it makes no tokens.
+fn brackets(text: &[u8]) -> impl Iterator<Item = (usize, usize)> {
+    const MATTERS: [bool; 256] = {
+        let (mut table, mut bytes) = ([false; 256], b"([{<>}])-/\"".as_slice());
+        while let [byte, rest @ ..] = bytes {
+            (table[*byte as usize], bytes) = (true, rest);
+        }
+        table
+    };
+    let (mut depth, mut at) = (0usize, 0);
+    std::iter::from_fn(move || {
+        depth = loop {
+            at += text[at..].iter().position(|&byte| MATTERS[usize::from(byte)])?;
+            at += match &text[at..] {
+                [b'(' | b'[' | b'{' | b'<', ..] => break depth + 1,
+                [b')' | b']' | b'}' | b'>', ..] => break depth.saturating_sub(1),
+                [b'-', b'>', ..] => 2,
+                rest @ [b'/', b'/', ..] => comment(rest),
+                rest @ [b'"', ..] => string(rest).1,
+                _ => 1,
+            };
+        };
+        at += 1;
+        Some((at, depth))
+    })
+}
+
+fn comment(text: &[u8]) -> usize {
+    memchr2(b'\n', b'\r', text).unwrap_or(text.len())
+}
+
 fn run(text: &[u8], belongs: impl Fn(&u8) -> bool) -> usize {
     text.iter().take_while(|byte| belongs(byte)).count()
 }
@@ -47,7 +104,7 @@ fn run(text: &[u8], belongs: impl Fn(&u8) -> bool) -> usize {
 fn blanks(text: &[u8]) -> usize {
     let mut length = run(text, u8::is_ascii_whitespace);
     while text[length..].starts_with(b"//") {
-        length += run(&text[length..], |&byte| byte != b'\n');
+        length += comment(&text[length..]);
         length += run(&text[length..], u8::is_ascii_whitespace);
     }
     length
@@ -82,15 +139,15 @@ fn token(text: &[u8]) -> Option<(Kind, usize)> {
 
 fn string(text: &[u8]) -> (Kind, usize) {
     let mut length = 1;
-    while let Some(byte) = text.get(length) {
-        match byte {
+    while let Some(plain) = text.get(length..).and_then(|rest| memchr3(b'"', b'\\', b'\n', rest)) {
+        length += plain;
+        match text[length] {
             b'"' => return (Kind::String, length + 1),
-            b'\n' => break,
-            b'\\' => length += 2,
-            _ => length += 1,
+            b'\n' => return (Kind::Error, length),
+            _ => length += 2,
         }
     }
-    (Kind::Error, length.min(text.len()))
+    (Kind::Error, text.len())
 }
 
 fn number(text: &[u8]) -> usize {
@@ -146,6 +203,14 @@ mod tests {
                 prop_assert!(end <= span.start && !span.is_empty() && text.get(span.clone()).is_some());
                 end = span.end;
             }
+        }
+
+        #[test]
+        fn only_real_brackets_nest(levels in prop::collection::vec((0usize..4, 0usize..5), 0..40)) {
+            const NOISE: [&str; 5] = ["", r#""(\"[\\""#, "// ({\n", " -> ", "a / b"];
+            let open: String = levels.iter().map(|&(kind, noise)| ["(", "[", "{", "<"][kind].to_owned() + NOISE[noise]).collect();
+            let close: String = levels.iter().rev().map(|&(kind, _)| [")", "]", "}", ">"][kind]).collect();
+            prop_assert_eq!(nesting([&*open, &close, &open, &close].concat().as_bytes()), levels.len());
         }
     }
 }

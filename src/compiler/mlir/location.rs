@@ -1,6 +1,5 @@
 //! Takes locations apart. The provider can only print them, so this reads what it prints.
 
-use super::lexer::Kind;
 use super::{Handle, MlirIdentifier, MlirLocation, MlirValue, lexer};
 
 pub enum Location {
@@ -68,21 +67,6 @@ fn inside(group: &str) -> &str {
     group.get(1..group.len().saturating_sub(1)).unwrap_or_default()
 }
 
-/// The tokens of `text`, with each bracketed group as one.
 fn pieces(text: &str) -> Vec<&str> {
-    let (mut pieces, mut depth, mut start) = (Vec::new(), 0, 0);
-    for token in lexer::tokens(text.as_bytes()) {
-        if depth == 0 {
-            start = token.span.start;
-        }
-        match (token.kind, &text[token.span.clone()]) {
-            (Kind::Punctuation, "(" | "[" | "<") => depth += 1,
-            (Kind::Punctuation, ")" | "]" | ">") => depth -= 1,
-            _ => {}
-        }
-        if depth == 0 {
-            pieces.push(&text[start..token.span.end]);
-        }
-    }
-    pieces
+    lexer::pieces(text.as_bytes(), 0).map(|span| &text[span]).collect()
 }

@@ -1,11 +1,9 @@
 //! A function that returns the new value of each argument, as Enzyme's C and C++ tools emit it.
 
-use std::ops::Range;
-
 use crate::compiler::enzyme::booleans::{Spelling, respell};
 use crate::compiler::enzyme::patterns;
 use crate::compiler::enzyme::worker::{self, Request};
-use crate::compiler::mlir::lexer::{Kind, Token, tokens};
+use crate::compiler::mlir::lexer::{Kind, Token, pieces, tokens};
 use crate::compiler::pipeline;
 use crate::error::{Context, Result};
 use crate::pjrt::ElementType;
@@ -39,18 +37,18 @@ impl InPlace {
             bail!(InvalidArgument, "the program has no func.func");
         };
 
-        let mut edits = vec![(tokens[start].span.end..tokens[name].span.end, " @main".to_owned())];
-        let mut parameters = Vec::new();
-        for (index, argument) in arguments(text, &tokens[name + 1..]).into_iter().enumerate() {
-            let (parameter, edit) =
-                Parameter::parse(text, argument, index).context(|| format!("parameter {index}"))?;
+        let mut edited = format!("{} @main", &text[..tokens[start].span.end]);
+        let (mut parameters, mut copied) = (Vec::new(), tokens[name].span.end);
+        let open = tokens.get(name + 1).filter(|&token| word(token) == "(");
+        let list = open.into_iter().flat_map(|open| pieces(text.as_bytes(), open.span.end));
+        for argument in Vec::from_iter(list).split(|piece| &text[piece.clone()] == ",") {
+            let (Some(first), Some(last)) = (argument.first(), argument.last()) else { continue };
+            let index = parameters.len();
+            let (parameter, at, alias) = Parameter::parse(&text[first.start..last.end], index)
+                .context(|| format!("parameter {index}"))?;
             parameters.push(parameter);
-            edits.push(edit);
-        }
-        let (mut edited, mut copied) = (String::new(), 0);
-        for (span, replacement) in edits {
-            edited.extend([&text[copied..span.start], &replacement]);
-            copied = span.end;
+            edited.extend([&text[copied..first.start + at], &alias]);
+            copied = first.start + at;
         }
         Ok(Self { text: edited + &text[copied..], parameters })
     }
@@ -75,30 +73,10 @@ impl InPlace {
     }
 }
 
-/// Splits the list in brackets that `tokens` start with.
-fn arguments<'a>(text: &str, tokens: &'a [Token]) -> Vec<&'a [Token]> {
-    let (mut arguments, mut depth, mut start) = (Vec::new(), 0, 1);
-    for (at, token) in tokens.iter().enumerate() {
-        let word = &text[token.span.clone()];
-        if depth == 1 && matches!(word, "," | ")") && at > start {
-            arguments.push(&tokens[start..at]);
-            start = at + 1;
-        }
-        depth += match word {
-            "(" | "[" | "{" | "<" => 1,
-            ")" | "]" | "}" | ">" => -1,
-            _ => 0,
-        };
-        if depth <= 0 {
-            break;
-        }
-    }
-    arguments
-}
-
 impl Parameter {
-    /// Reads `%name: tensor<...> {attributes}`. Also returns the edit that aliases it.
-    fn parse(text: &str, tokens: &[Token], index: usize) -> Result<(Self, (Range<usize>, String))> {
+    /// Reads `%name: tensor<...> {attributes}`. Also returns where to insert what, to alias it.
+    fn parse(text: &str, index: usize) -> Result<(Self, usize, String)> {
+        let tokens: Vec<_> = tokens(text.as_bytes()).collect();
         let words: Vec<_> = tokens.iter().map(|token| &text[token.span.clone()]).collect();
         let end = words.iter().position(|&word| word == "{" || word == "loc");
         let end = end.unwrap_or(words.len());
@@ -113,8 +91,7 @@ impl Parameter {
             ["{", ..] => (end, alias + ", "),
             _ => (end - 1, format!(" {{{alias}}}")),
         };
-        let at = tokens[after].span.end;
-        Ok((parameter, (at..at, insertion)))
+        Ok((parameter, tokens[after].span.end, insertion))
     }
 
     fn of_type(spelled: &str) -> Option<Self> {

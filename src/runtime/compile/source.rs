@@ -1,6 +1,7 @@
 //! A program as the host gave it: StableHLO text or bytecode, within our limits.
 
 use super::bytecode;
+use crate::compiler::mlir::lexer::nesting;
 use crate::error::Result;
 
 /// The program, then a NUL: MLIR's lexer reads one byte past the end.
@@ -49,56 +50,5 @@ impl Source {
 
     pub fn code(&self) -> &[u8] {
         &self.0[..self.0.len() - 1]
-    }
-}
-
-/// The deepest nesting of brackets outside strings and comments.
-fn nesting(text: &[u8]) -> usize {
-    let (mut depth, mut deepest, mut rest) = (0usize, 0, text);
-    while let [first, after @ ..] = rest {
-        rest = after;
-        match (first, after.first()) {
-            (b'(' | b'[' | b'{' | b'<', _) => depth += 1,
-            (b')' | b']' | b'}' | b'>', _) => depth = depth.saturating_sub(1),
-            (b'-', Some(b'>')) => rest = &after[1..],
-            (b'/', Some(b'/')) => {
-                rest = &after[after
-                    .iter()
-                    .position(|&byte| byte == b'\n' || byte == b'\r')
-                    .unwrap_or(after.len())..]
-            }
-            (b'"', _) => loop {
-                let end = rest.iter().position(|&byte| byte == b'"' || byte == b'\\');
-                let escaped = end.is_some_and(|end| rest[end] == b'\\');
-                rest = end
-                    .and_then(|end| rest.get(end + 1 + usize::from(escaped)..))
-                    .unwrap_or_default();
-                if !escaped {
-                    break;
-                }
-            },
-            _ => {}
-        }
-        deepest = deepest.max(depth);
-    }
-    deepest
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-
-    proptest! {
-        #![proptest_config(crate::seeded())]
-
-        #[test]
-        fn only_real_brackets_nest(levels in prop::collection::vec((0usize..4, 0usize..5), 0..40)) {
-            const NOISE: [&str; 5] = ["", r#""(\"[\\""#, "// ({\n", " -> ", "a / b"];
-            let open: String = levels.iter().map(|&(kind, noise)| ["(", "[", "{", "<"][kind].to_owned() + NOISE[noise]).collect();
-            let close: String = levels.iter().rev().map(|&(kind, _)| [")", "]", "}", ">"][kind]).collect();
-            prop_assert_eq!(nesting([&*open, &close, &open, &close].concat().as_bytes()), levels.len());
-        }
     }
 }
