@@ -224,7 +224,7 @@ def test_every_argument_of_a_dialects_attribute_reaches_it(mlir):
         "stablehloScatterDimensionNumbersGet": [numbers] * 5 + [number],
         "stablehloTransposeAttrGet": [("TRANSPOSE", "ADJOINT")],
     }
-    source = (ROOT / "src/compiler/mlir/list.rs").read_text()
+    source = (ROOT / "src/compiler/mlir/c_api.rs").read_text()
     listed = dict(re.findall(r"((?:sdy|stablehlo)\w+Get)\((.*)\)", source))
     assert listed.keys() == choices.keys()
     for name, pairs in choices.items():

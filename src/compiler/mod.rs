@@ -4,20 +4,18 @@
 //! build their modules. The *worker* is a process that runs Enzyme's passes on a module's text.
 
 pub mod enzyme;
+pub mod export;
 pub mod mlir;
 pub mod pass_manager;
-mod passes;
+mod pass_runner;
 pub mod pipeline;
-pub mod program;
 pub mod reactant_versions;
 pub mod rewrite;
-pub mod shardy;
 
 use std::path::PathBuf;
 
 use crate::error::Result;
 use crate::plugin::COMPILER;
-pub use passes::NO_KERNELS;
 
 fn installed() -> Result<PathBuf> {
     let folder = COMPILER.dir()?;

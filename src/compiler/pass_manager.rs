@@ -1,4 +1,4 @@
-//! Hosts' pass managers. They only record passes: `passes` runs them.
+//! Hosts' pass managers. They only record passes: `pass_runner` runs them.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -7,9 +7,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use parking_lot::Mutex;
 
 use super::mlir::*;
-use super::passes::{Native, Step};
-use super::pipeline::Pass;
-use super::{passes, pipeline};
+use super::pass_runner::{self, ProviderPasses, Step};
+use super::pipeline::{self, Pass};
 use crate::error::Result;
 
 struct Manager {
@@ -95,7 +94,7 @@ pub fn add(manager: MlirOpPassManager, mut passes: Vec<Pass>) -> Result<()> {
     for pass in &mut passes {
         pass.nest.splice(..0, nest.iter().cloned());
     }
-    passes::check(context, &passes)?;
+    pass_runner::check(context, &passes)?;
     let items = passes.into_iter().map(|pass| Item::Step(Step::Named(pass)));
     find(&mut MANAGERS.lock(), manager)?.items.extend(items);
     Ok(())
@@ -127,8 +126,8 @@ pub fn replace(manager: MlirOpPassManager, text: &str) -> Result<()> {
 /// Takes over a pass that the host made with `mlirCreateExternalPass`.
 pub fn add_owned(manager: MlirOpPassManager, pass: MlirPass) -> Result<()> {
     let (context, nest) = place(manager)?;
-    let native = Arc::new(Native::owning(context, &nest, pass)?);
-    find(&mut MANAGERS.lock(), manager)?.items.push(Item::Step(Step::Native(native.clone())));
+    let native = Arc::new(ProviderPasses::owning(context, &nest, pass)?);
+    find(&mut MANAGERS.lock(), manager)?.items.push(Item::Step(Step::Host(native.clone())));
     Ok(())
 }
 
@@ -155,7 +154,7 @@ pub fn text(manager: MlirOpPassManager) -> Result<String> {
         find(table, manager).map(|found| (found.anchor.clone(), found.nest.len()))?;
     let relative = |step| match step {
         Step::Named(mut pass) => Some(Pass { nest: pass.nest.split_off(depth), ..pass }),
-        Step::Native(_) => None,
+        Step::Host(_) => None,
     };
     let passes: Vec<_> = steps(table, manager.address()).into_iter().filter_map(relative).collect();
     Ok(format!("{anchor}({})", pipeline::print(&passes)))
@@ -175,7 +174,7 @@ fn steps_for(manager: MlirOpPassManager, operation: &str) -> Result<Vec<Step>> {
 /// Runs the passes. A failure goes to the context's diagnostic handlers, as it does in MLIR.
 pub fn run(manager: MlirOpPassManager, operation: MlirOperation) -> bool {
     let outcome =
-        steps_for(manager, &operation.name()).and_then(|steps| passes::run(steps, operation));
+        steps_for(manager, &operation.name()).and_then(|steps| pass_runner::run(steps, operation));
     outcome.inspect_err(|error| report(&error.message, operation)).is_ok()
 }
 

@@ -11,8 +11,8 @@ use std::sync::Arc;
 use once_cell::sync::OnceCell;
 use prost::Message;
 
+use crate::compiler::export;
 use crate::compiler::mlir::MlirModule;
-use crate::compiler::program;
 use crate::error::{Context, Result};
 use crate::host;
 use crate::proto::hlo::{Computation, HloProto, Instruction};
@@ -58,7 +58,7 @@ impl Module {
 
     /// A host's StableHLO as it enters XLA's optimizations.
     pub fn convert(module: MlirModule) -> Result<Arc<Self>> {
-        let source = Arc::new(Source::new(program::export(module)?.text.as_bytes())?);
+        let source = Arc::new(Source::new(export::for_plugin(module)?.text.as_bytes())?);
         off_thread(move || {
             let dump = dump::unoptimized(&Client::cpu(true)?, &source, Style::Full)?;
             let module = Self::new(Origin::Converted(source, dump.proto(Stage::Before)?));

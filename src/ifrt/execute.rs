@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::global_shapes::Declared;
+use super::global_shapes::GlobalShapes;
 use super::{Array, Placement};
 use crate::error::{Context, Result};
 use crate::pjrt::ElementType;
@@ -75,8 +75,9 @@ impl Executable {
     fn plan(&self) -> Result<&Plan> {
         self.plan.get_or_try_init(|| {
             let (signature, devices) = (self.signature()?, self.all_devices()?);
-            let declared = (self.num_partitions > 1).then(|| Declared::read(self.source.code()));
-            let Declared { parameters, results } = declared.flatten().unwrap_or_default();
+            let declared =
+                (self.num_partitions > 1).then(|| GlobalShapes::read(self.source.code()));
+            let GlobalShapes { parameters, results } = declared.flatten().unwrap_or_default();
             let slots = |shapes: &[_], shardings: Vec<_>, declared: Vec<Vec<_>>, kinds: Vec<_>| {
                 let slot = |(index, (padded, sharding))| {
                     let placement =

@@ -8,12 +8,12 @@ use std::ops::Range;
 use crate::compiler::mlir::lexer::{Token, pieces, tokens};
 
 #[derive(Debug, Default, PartialEq)]
-pub struct Declared {
+pub struct GlobalShapes {
     pub parameters: Vec<Vec<i64>>,
     pub results: Vec<Vec<i64>>,
 }
 
-impl Declared {
+impl GlobalShapes {
     /// Reads the type of `@main`, in custom or generic form.
     pub fn read(text: &[u8]) -> Option<Self> {
         let (mut before, mut function_type): ([&[u8]; 2], _) = ([b""; 2], None);
@@ -75,9 +75,9 @@ mod tests {
             "func.func"() <{function_type = (tensor<7x0xf32>, !stablehlo.token) ->
               (tensor<complex<f32>>, tensor<3xi1>), res_attrs = [{}], sym_name = "main"}>"#;
         let expected =
-            Declared { parameters: vec![vec![7, 0], vec![]], results: vec![vec![], vec![3]] };
+            GlobalShapes { parameters: vec![vec![7, 0], vec![]], results: vec![vec![], vec![3]] };
         for text in [custom, generic] {
-            assert_eq!(Declared::read(text.as_bytes()).as_ref(), Some(&expected));
+            assert_eq!(GlobalShapes::read(text.as_bytes()).as_ref(), Some(&expected));
         }
     }
 }

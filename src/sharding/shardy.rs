@@ -2,7 +2,7 @@
 
 use super::tiles::{Axis, as_iota, row_major, walk};
 use super::{Form, Sharding, ShardingKind, ShardingProto};
-use crate::compiler::shardy::{AxisPart, Mesh};
+use crate::compiler::mlir::shardy::{AxisPart, Mesh};
 use crate::error::Result;
 
 /// The walk through the mesh's devices that each of its axes makes, and their number.

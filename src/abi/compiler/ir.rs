@@ -34,7 +34,7 @@ pub unsafe extern "C-unwind" fn enzymeActivityAttrGet(
     context: MlirContext,
     activity: i32,
 ) -> MlirAttribute {
-    guard(|| dialects::ACTIVITY.get(context, activity.cast_unsigned()))
+    guard(|| attributes::ACTIVITY.get(context, activity.cast_unsigned()))
 }
 
 /// Parses operations onto the end of a block. They are always verified. Invalid

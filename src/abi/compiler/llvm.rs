@@ -5,7 +5,7 @@ use std::ffi::{c_char, c_int, c_void};
 use crate::abi::boundary::guard;
 use crate::abi::convert::malloc_copy;
 use crate::abi::refused::refuse;
-use crate::compiler::NO_KERNELS;
+use crate::compiler::enzyme::NO_KERNELS;
 use crate::compiler::mlir::*;
 
 const NO_EXPORT: &str = "this library cannot compile to LLVM IR, as XLA's LLVM is inside the \

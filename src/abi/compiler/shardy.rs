@@ -6,9 +6,10 @@ use crate::abi::boundary::guard;
 use crate::abi::convert::{count, slice};
 use crate::abi::handle::Handle as _;
 use crate::abi::sharding_hlo::HloSharding;
+use crate::compiler::mlir::shardy::Mesh;
 use crate::compiler::mlir::*;
 use crate::compiler::pass_manager;
-use crate::compiler::shardy::{Mesh, Propagation};
+use crate::compiler::rewrite::propagation::Propagation;
 use crate::sharding::Sharding;
 
 /// XLA's form of a `#sdy.sharding` on a `#sdy.mesh`. Free it with `free_hlo_sharding`.
@@ -43,17 +44,8 @@ pub unsafe extern "C-unwind" fn hloShardingToTensorShardingAttr(
         let (mesh, rank) = (Mesh::read(mesh)?, count(rank, "rank")?);
         let (is_closed, priority) =
             (slice(is_closed, rank, "is_closed")?, slice(priority, rank, "priority")?);
-        if !mesh_name.checked()?.is_string() {
-            bail!(InvalidArgument, "mesh_name is {}, which is not a string", mesh_name.text());
-        }
         let dimensions = HloSharding::get(sharding)?.to_shardy(&mesh, rank)?;
-        mesh.make_sharding(
-            context.checked()?,
-            &mesh_name.string().text(),
-            &dimensions,
-            is_closed,
-            priority,
-        )
+        mesh.make_sharding(context.checked()?, mesh_name, &dimensions, is_closed, priority)
     })
 }
 

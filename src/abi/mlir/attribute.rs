@@ -1,7 +1,7 @@
 //! Attributes that the provider cannot make. Enumerations have the numbers of Enzyme's C API.
 
 use crate::abi::boundary::guard;
-use crate::compiler::mlir::dialects::{self, Adaptation};
+use crate::compiler::mlir::attributes::{self, Adaptation};
 use crate::compiler::mlir::*;
 
 #[unsafe(no_mangle)]
@@ -9,7 +9,7 @@ pub unsafe extern "C-unwind" fn enzymeRngDistributionAttrGet(
     context: MlirContext,
     case: u32,
 ) -> MlirAttribute {
-    guard(|| dialects::RNG_DISTRIBUTION.get(context, case))
+    guard(|| attributes::RNG_DISTRIBUTION.get(context, case))
 }
 
 #[unsafe(no_mangle)]
@@ -17,7 +17,7 @@ pub unsafe extern "C-unwind" fn enzymexlaGeluApproximationAttrGet(
     context: MlirContext,
     case: u32,
 ) -> MlirAttribute {
-    guard(|| dialects::GELU_APPROXIMATION.get(context, case))
+    guard(|| attributes::GELU_APPROXIMATION.get(context, case))
 }
 
 #[unsafe(no_mangle)]
@@ -25,7 +25,7 @@ pub unsafe extern "C-unwind" fn enzymexlaLapackTransposeAttrGet(
     context: MlirContext,
     case: u32,
 ) -> MlirAttribute {
-    guard(|| dialects::LAPACK_TRANSPOSE.get(context, case))
+    guard(|| attributes::LAPACK_TRANSPOSE.get(context, case))
 }
 
 #[unsafe(no_mangle)]
@@ -33,7 +33,7 @@ pub unsafe extern "C-unwind" fn enzymexlaLapackUploAttrGet(
     context: MlirContext,
     case: u32,
 ) -> MlirAttribute {
-    guard(|| dialects::LAPACK_UPLO.get(context, case))
+    guard(|| attributes::LAPACK_UPLO.get(context, case))
 }
 
 #[unsafe(no_mangle)]
@@ -41,7 +41,7 @@ pub unsafe extern "C-unwind" fn enzymexlaMPIDatatypeAttrGet(
     context: MlirContext,
     case: u32,
 ) -> MlirAttribute {
-    guard(|| dialects::MPI_DATATYPE.get(context, case))
+    guard(|| attributes::MPI_DATATYPE.get(context, case))
 }
 
 #[unsafe(no_mangle)]
@@ -49,7 +49,7 @@ pub unsafe extern "C-unwind" fn enzymexlaMPIOpAttrGet(
     context: MlirContext,
     case: u32,
 ) -> MlirAttribute {
-    guard(|| dialects::MPI_OP.get(context, case))
+    guard(|| attributes::MPI_OP.get(context, case))
 }
 
 #[unsafe(no_mangle)]
@@ -57,7 +57,7 @@ pub unsafe extern "C-unwind" fn enzymexlaSVDAlgorithmAttrGet(
     context: MlirContext,
     case: u32,
 ) -> MlirAttribute {
-    guard(|| dialects::SVD_ALGORITHM.get(context, case))
+    guard(|| attributes::SVD_ALGORITHM.get(context, case))
 }
 
 #[unsafe(no_mangle)]
@@ -65,7 +65,7 @@ pub unsafe extern "C-unwind" fn enzymeSymbolAttrGet(
     context: MlirContext,
     address: u64,
 ) -> MlirAttribute {
-    guard(|| dialects::symbol(context, address))
+    guard(|| attributes::symbol(context, address))
 }
 
 #[unsafe(no_mangle)]
@@ -78,7 +78,7 @@ pub unsafe extern "C-unwind" fn enzymeSupportAttrGet(
     upper: f64,
 ) -> MlirAttribute {
     guard(|| {
-        dialects::support(context, kind, has_lower.then_some(lower), has_upper.then_some(upper))
+        attributes::support(context, kind, has_lower.then_some(lower), has_upper.then_some(upper))
     })
 }
 
@@ -117,7 +117,7 @@ pub unsafe extern "C-unwind" fn mlirComplexAttrDoubleGet(
     real: f64,
     imaginary: f64,
 ) -> MlirAttribute {
-    guard(|| dialects::complex(context, ty, real, imaginary))
+    guard(|| attributes::complex(context, ty, real, imaginary))
 }
 
 /// A type that is not complex gives a diagnostic and a null attribute.
@@ -129,7 +129,7 @@ pub unsafe extern "C-unwind" fn mlirComplexAttrDoubleGetChecked(
     imaginary: f64,
 ) -> MlirAttribute {
     guard(|| {
-        let attribute = dialects::complex(location.checked()?.context(), ty, real, imaginary);
+        let attribute = attributes::complex(location.checked()?.context(), ty, real, imaginary);
         Ok(attribute.inspect_err(|error| location.emit_error(&error.message)).unwrap_or_default())
     })
 }

@@ -19,17 +19,7 @@ pub unsafe extern "C-unwind" fn mlirContextDestroy(context: MlirContext) {
 pub unsafe extern "C-unwind" fn mlirOperationCreate(
     state: *mut MlirOperationState,
 ) -> MlirOperation {
-    let Some(provider) = provider() else { return MlirOperation::default() };
-
-    unsafe {
-        if (*state).enable_result_type_inference
-            && let Some(result) = dialects::infer_result(&*state)
-        {
-            (*state).enable_result_type_inference = false;
-            (provider.mlirOperationStateAddResults)(state, 1, &result);
-        }
-        (provider.mlirOperationCreate)(state)
-    }
+    provider().map(|_| unsafe { dialects::create_operation(&mut *state) }).unwrap_or_default()
 }
 
 #[unsafe(no_mangle)]

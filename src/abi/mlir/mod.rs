@@ -8,13 +8,13 @@ mod attribute;
 mod execution_engine;
 mod ir;
 mod location;
-mod older;
+mod newer_signatures;
 mod pass;
 
 use std::ffi::{c_char, c_void};
 
 use super::boundary::guard;
-use crate::compiler::mlir::list::mlir_c_api;
+use crate::compiler::mlir::c_api::mlir_c_api;
 use crate::compiler::mlir::{self, *};
 
 /// The provider. If it cannot be loaded, that is reported like any other error.

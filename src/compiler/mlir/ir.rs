@@ -3,13 +3,11 @@
 //! They rest on the rule that MLIR sets for every caller: a handle is used only while its object
 //! lives. The exports, which are `unsafe`, take that promise from the host.
 
-use std::ffi::{CString, c_void};
+use std::ffi::CString;
 use std::iter::successors;
-use std::ops::Deref;
 
 use super::api;
 use super::types::*;
-use crate::error::Result;
 
 /// How a method's argument is passed to C.
 trait Argument {
@@ -146,7 +144,6 @@ methods! {
         block() -> MlirBlock = mlirOperationGetBlock;
         context() -> MlirContext = mlirOperationGetContext;
         deep_copy() -> MlirOperation = mlirOperationClone;
-        destroy() = mlirOperationDestroy;
         detach() = mlirOperationRemoveFromParent;
         first_region() -> MlirRegion = mlirOperationGetFirstRegion;
         identifier() -> MlirIdentifier = mlirOperationGetName;
@@ -223,82 +220,7 @@ lists! {
         stablehloScatterDimensionNumbersGetUpdateWindowDimsElem;
 }
 
-/// Gathers what one of MLIR's printing functions writes to its callback.
-pub fn collect_text(print: impl FnOnce(MlirStringCallback, *mut c_void)) -> String {
-    unsafe extern "C-unwind" fn append(piece: MlirStringRef, bytes: *mut c_void) {
-        // SAFETY: `bytes` is the vector below, which outlives the printing.
-        unsafe { &mut *bytes.cast::<Vec<u8>>() }.extend_from_slice(piece.bytes());
-    }
-    let mut bytes = Vec::new();
-    print(Some(append), (&raw mut bytes).cast());
-    String::from_utf8(bytes)
-        .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
-}
-
-macro_rules! printable {
-    ($($handle:ident = $function:ident;)*) => {$(
-        impl $handle {
-            pub fn text(self) -> String {
-                // SAFETY: the handle is live, and the callback comes with its own data.
-                collect_text(|callback, data| unsafe { (api().$function)(self, callback, data) })
-            }
-        }
-    )*};
-}
-
-printable! {
-    MlirAttribute = mlirAttributePrint;
-    MlirLocation = mlirLocationPrint;
-    MlirType = mlirTypePrint;
-    MlirValue = mlirValuePrint;
-}
-
-/// How an operation is printed.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Form {
-    /// What every version of MLIR parses, with locations.
-    Generic,
-    /// What people read.
-    Custom { locations: bool },
-}
-
-/// An operation that is in no block, and so is ours to destroy.
-pub struct Owned(MlirOperation);
-
-impl Deref for Owned {
-    type Target = MlirOperation;
-
-    fn deref(&self) -> &MlirOperation {
-        &self.0
-    }
-}
-
-impl Drop for Owned {
-    fn drop(&mut self) {
-        self.0.destroy();
-    }
-}
-
 impl MlirContext {
-    /// Parses a module. MLIR reports what is wrong with one to the context's handlers.
-    pub fn parse_module(self, text: String) -> Result<Owned> {
-        // SAFETY: the context is live, and the source is terminated.
-        let module =
-            terminated(text, |source| unsafe { (api().mlirModuleCreateParse)(self, source) });
-        match module.non_null() {
-            Some(module) => Ok(Owned(module.operation())),
-            None => bail!(InvalidArgument, "MLIR cannot parse the module"),
-        }
-    }
-
-    /// Parses one operation, which the caller owns. It is null if the text is not valid.
-    pub fn parse_operation(self, text: String) -> MlirOperation {
-        // SAFETY: the context is live, and the source is terminated.
-        terminated(text, |source| unsafe {
-            (api().mlirOperationCreateParse)(self, source, "".to_c())
-        })
-    }
-
     pub fn array(self, elements: &[MlirAttribute]) -> MlirAttribute {
         // SAFETY: the count is the slice's.
         unsafe { (api().mlirArrayAttrGet)(self, elements.len().to_c(), elements.as_ptr()) }
@@ -308,12 +230,6 @@ impl MlirContext {
         // SAFETY: the count is the slice's.
         unsafe { (api().mlirDictionaryAttrGet)(self, entries.len().to_c(), entries.as_ptr()) }
     }
-}
-
-/// MLIR's lexer reads one byte past its source, and stops only if that is zero.
-fn terminated<T>(mut text: String, parse: impl FnOnce(MlirStringRef) -> T) -> T {
-    text.push('\0');
-    parse(text[..text.len() - 1].to_c())
 }
 
 impl MlirAttribute {
@@ -390,24 +306,12 @@ impl MlirOperation {
         (0..self.result_count().unsigned_abs()).map(|index| self.result(index)).collect()
     }
 
-    /// Points the uses of the results at these values, and destroys the operation.
-    pub fn replace_with(self, values: &[MlirValue]) {
-        self.results().iter().zip(values).for_each(|(old, &new)| old.replace_uses_with(new));
-        self.destroy();
-    }
-
     /// Puts a copy in front of `other`, and returns it. The provider leaves out the properties of
     /// operations that it does not know, which are Enzyme's.
     pub fn copy_before(self, other: MlirOperation) -> MlirOperation {
         let copy = self.deep_copy();
         other.block().insert_before(other, copy);
         copy
-    }
-
-    /// Those of these attributes that it has, as they stand between braces.
-    pub fn printed_attributes(self, names: &[&str]) -> String {
-        let print = |name| Some(format!("{name} = {}", self.attribute(name).non_null()?.text()));
-        Vec::from_iter(names.iter().copied().filter_map(print)).join(", ")
     }
 
     pub fn name(self) -> std::borrow::Cow<'static, str> {
@@ -421,10 +325,6 @@ impl MlirOperation {
     /// The first block of the first region: a module's or a function's body.
     pub fn body(self) -> MlirBlock {
         self.first_region().first_block()
-    }
-
-    pub fn owned_copy(self) -> Owned {
-        Owned(self.deep_copy())
     }
 
     /// This operation and all that it holds, parents first.
@@ -451,20 +351,5 @@ impl MlirOperation {
         // SAFETY: the operation is live.
         unsafe { (api().mlirSymbolTableReplaceAllSymbolUses)(old.to_c(), new.to_c(), self) }
             .succeeded()
-    }
-
-    pub fn text(self, form: Form) -> String {
-        let api = api();
-        let locations = form != Form::Custom { locations: false };
-        // SAFETY: the operation is live, and the flags are made and destroyed here.
-        collect_text(|callback, data| unsafe {
-            let flags = (api.mlirOpPrintingFlagsCreate)();
-            (api.mlirOpPrintingFlagsEnableDebugInfo)(flags, locations, false);
-            if form == Form::Generic {
-                (api.mlirOpPrintingFlagsPrintGenericOpForm)(flags);
-            }
-            (api.mlirOperationPrintWithFlags)(self, flags, callback, data);
-            (api.mlirOpPrintingFlagsDestroy)(flags);
-        })
     }
 }

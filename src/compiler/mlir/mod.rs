@@ -1,11 +1,15 @@
 //! The provider: the library that implements MLIR's, StableHLO's and Shardy's C APIs.
 
+pub mod attributes;
+pub mod c_api;
 pub mod dialects;
 mod ir;
 pub mod lexer;
-pub mod list;
 pub mod location;
+mod ownership;
+pub mod shardy;
 pub mod symbols;
+mod text;
 mod types;
 
 use std::ffi::{c_char, c_void};
@@ -14,7 +18,8 @@ use once_cell::sync::OnceCell;
 
 use crate::error::Result;
 use crate::plugin::PROVIDER_LIBRARY;
-pub use ir::{Form, Owned, collect_text};
+pub use ownership::{Owned, rewriting};
+pub use text::{Form, collect_text};
 pub use types::*;
 
 static PROVIDER: OnceCell<Provider> = OnceCell::new();
@@ -67,7 +72,7 @@ macro_rules! table {
         }
     };
 }
-list::mlir_c_api!(table);
+c_api::mlir_c_api!(table);
 
 /// Not generic, so that 500 lookups share one copy of the code.
 fn address(library: &libloading::Library, name: &str) -> Result<*mut c_void, libloading::Error> {

@@ -141,7 +141,9 @@ pub fn link(target: MlirOperation, source: MlirOperation, entry: &str) -> Result
         if let Some(&other) = existing.get(&name) {
             if function_type(operation).is_some() && operation.body().non_null().is_none() {
                 entry = if entry == operation { other } else { entry };
-                operation.destroy();
+                operation.detach();
+                // SAFETY: it is in no block now, and the host gave up the contents of `source`.
+                drop(unsafe { Owned::new(operation) });
                 continue;
             }
             let mut candidates = (1..).map(|number| format!("{name}_{number}"));

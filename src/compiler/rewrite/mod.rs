@@ -1,6 +1,7 @@
 //! Our own changes to a program, made through MLIR's C API.
 
+pub mod builder;
+pub mod factorizations;
 pub mod in_place;
-pub mod linalg;
-pub mod sketch;
+pub mod propagation;
 pub mod snippet;

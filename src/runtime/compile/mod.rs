@@ -13,8 +13,8 @@ pub mod worker;
 use std::sync::Arc;
 
 use super::{Client, Executable, Options, Source};
+use crate::compiler::export::{self, Exported};
 use crate::compiler::mlir::MlirModule;
-use crate::compiler::program::{self, Program};
 use crate::error::{Context, Result};
 use crate::host::disk_cache::PROGRAMS;
 use crate::{handlers, host};
@@ -36,7 +36,7 @@ impl Executable {
         module: MlirModule,
         options: Options,
     ) -> Result<Arc<Self>> {
-        let Program { text, uses_shardy } = program::export(module)?;
+        let Exported { text, uses_shardy } = export::for_plugin(module)?;
         let options = if uses_shardy { options.with_shardy() } else { options };
         Self::compile(client, Source::new(text.as_bytes())?, options)
     }

@@ -5,9 +5,9 @@ use std::collections::HashSet;
 use super::calls::Functions;
 use super::constants::is_constant;
 use super::elementwise;
-use super::shelf::{Shelf, captured};
+use super::stand_ins::{StandIns, captured};
+use crate::compiler::enzyme::run_in_worker;
 use crate::compiler::mlir::*;
-use crate::compiler::passes::run_in_worker;
 use crate::compiler::pipeline::Pass;
 use crate::error::Result;
 
@@ -22,22 +22,22 @@ pub fn run(pass: Pass, waiting: &mut Vec<Pass>, module: MlirOperation) -> Result
     }
     // A batch within a loop or a branch comes up only when that is back.
     loop {
-        let mut shelf = Shelf::default();
+        let mut stand_ins = StandIns::default();
         for op in batched(module).into_iter().filter(|&op| !has_sound_rule(op)) {
             match &*op.name() {
                 "stablehlo.clamp" => elementwise::spread_bounds(op)?,
-                _ => shelf.put(op)?,
+                _ => stand_ins.hide(op)?,
             }
         }
         waiting.push(pass.clone());
-        if shelf.is_empty() {
+        if stand_ins.is_empty() {
             return Ok(());
         }
         run_in_worker(waiting, module)?;
         if !batches(module).is_empty() {
             bail!(InvalidArgument, "{pass} left an enzyme.batch as it was");
         }
-        shelf.restore(module)?;
+        stand_ins.restore(module)?;
         if batches(module).is_empty() {
             return Ok(());
         }

@@ -3,7 +3,7 @@
 use super::Modes;
 use super::constants::number;
 use crate::compiler::mlir::*;
-use crate::compiler::rewrite::sketch::{Term, derive_as, feed, is_complex};
+use crate::compiler::rewrite::builder::{Term, derive_as, feed, is_complex};
 use crate::error::Result;
 
 pub fn repair(op: MlirOperation, modes: Modes) -> Result<()> {
@@ -42,10 +42,10 @@ pub fn repair(op: MlirOperation, modes: Modes) -> Result<()> {
             let (z, norm) = (all[0], all[1]);
             vec![along(z, z.frozen().unary("sign"), norm.ty)]
         }),
-        "stablehlo.sign" if is_complex => derive_as(op, |sketch, all| {
+        "stablehlo.sign" if is_complex => derive_as(op, |builder, all| {
             let (z, unit) = (all[0], all[1]);
-            let real = sketch.tensor(&z.shape(), &z.ty.element().complex_part().text());
-            let norm = sketch.op("abs", &[z.frozen()], "", real);
+            let real = builder.tensor(&z.shape(), &z.ty.element().complex_part().text());
+            let norm = builder.op("abs", &[z.frozen()], "", real);
             let scale = norm.is_zero().select(norm, norm.like(1.0) / nonzero(norm));
             let [radial, scale] =
                 [along(z, unit, real), scale].map(|it| it.convert(z.ty.element()));
@@ -86,6 +86,6 @@ fn nonzero(x: Term) -> Term {
 
 /// How far a complex number goes in the direction of `unit`.
 fn along<'a>(z: Term<'a>, unit: Term<'a>, real: MlirType) -> Term<'a> {
-    let product = |part| z.sketch.op(part, &[z], "", real) * z.sketch.op(part, &[unit], "", real);
+    let product = |part| z.builder.op(part, &[z], "", real) * z.builder.op(part, &[unit], "", real);
     product("real") + product("imag")
 }

@@ -2,7 +2,7 @@
 
 use super::constants::is_constant;
 use crate::compiler::mlir::*;
-use crate::compiler::rewrite::sketch::{Term, array, derive_as, feed, replace};
+use crate::compiler::rewrite::builder::{Term, array, derive_as, feed, replace};
 use crate::compiler::rewrite::snippet::join;
 use crate::error::Result;
 
@@ -15,9 +15,9 @@ pub fn convolution(op: MlirOperation) -> Result<()> {
         return Ok(());
     }
     op.remove_attribute("window_reversal");
-    feed(op, |sketch, all| {
+    feed(op, |builder, all| {
         let rest = format!("{{dimensions = {}}}", array(&axes));
-        vec![all[0], sketch.op("reverse", &all[1..], &rest, all[1].ty)]
+        vec![all[0], builder.op("reverse", &all[1..], &rest, all[1].ty)]
     })
 }
 
@@ -54,8 +54,8 @@ pub fn padded<'a>(x: Term<'a>, filling: Term<'a>, padding: &[Padding]) -> Term<'
         it.low.max(0) + size + (size - 1) * it.interior + it.high.max(0)
     };
     let shape: Vec<_> = x.shape().into_iter().zip(padding).map(grown).collect();
-    let [inside, values] = [x.sketch.fill(1.0, x.sketch.tensor(&x.shape(), "i1")), x]
-        .map(|y| x.sketch.op("pad", &[y, y.scalar(0.0)], &rest, y.ty.with_shape(&shape)));
+    let [inside, values] = [x.builder.fill(1.0, x.builder.tensor(&x.shape(), "i1")), x]
+        .map(|y| x.builder.op("pad", &[y, y.scalar(0.0)], &rest, y.ty.with_shape(&shape)));
     let whole = inside.select(values, filling.broadcast(&shape, &[]));
     (0..).zip(padding).fold(whole, |y, (axis, it)| {
         let count = y.size(axis) + it.low.min(0) + it.high.min(0);
@@ -76,15 +76,15 @@ impl<'a> Starts<'a> {
     /// Moves each start so that its window lies within the operand.
     pub fn clamped(&self, operand: Term, window: &[i64]) -> Term<'a> {
         let Self { indices, vector_axis, operand_axes } = self;
-        let (sketch, element) = (indices.sketch, indices.ty.element());
+        let (builder, element) = (indices.builder, indices.ty.element());
         let bits = element.width() - u32::from(!element.is_unsigned());
         let largest = i64::MAX >> 63u32.saturating_sub(bits);
         let room = |&axis: &i64| (operand.size(axis) - window[axis as usize]).min(largest);
         let rooms = join(operand_axes.iter().map(room));
         let limits = match operand_axes.len() {
             0 => return *indices,
-            1 => sketch.constant(&rooms, indices.ty),
-            count => sketch
+            1 => builder.constant(&rooms, indices.ty),
+            count => builder
                 .constant(&format!("[{rooms}]"), indices.ty.with_shape(&[count as i64]))
                 .broadcast(&indices.shape(), &[*vector_axis]),
         };
@@ -104,7 +104,7 @@ pub fn gather(op: MlirOperation) -> Result<()> {
 }
 
 pub fn top_k(op: MlirOperation) -> Result<()> {
-    derive_as(op, |sketch, all| {
+    derive_as(op, |builder, all| {
         let (x, values, indices) = (all[0], all[1], all[2]);
         let (rank, last) = (x.ty.rank(), x.ty.rank() - 1);
         let batching = x.other_axes(&[last]);
@@ -115,6 +115,6 @@ pub fn top_k(op: MlirOperation) -> Result<()> {
                 index_vector_dim = {rank}>}}",
             array(&vec![1; rank as usize]),
         );
-        vec![sketch.op("gather", &[x, indices], &rest, values.ty)]
+        vec![builder.op("gather", &[x, indices], &rest, values.ty)]
     })
 }

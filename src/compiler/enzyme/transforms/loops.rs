@@ -3,7 +3,7 @@
 
 use super::constants::{integer, is_exact};
 use crate::compiler::mlir::*;
-use crate::compiler::rewrite::sketch::{self, Term, array, feed};
+use crate::compiler::rewrite::builder::{self, Term, array, feed};
 use crate::compiler::rewrite::snippet::{self, join};
 use crate::error::Result;
 
@@ -15,9 +15,9 @@ pub fn repeat(
     starts: &[MlirValue],
     trip: impl FnOnce(MlirOperation, &[MlirValue]) -> Result<Vec<MlirValue>>,
 ) -> Result<MlirOperation> {
-    let counter = sketch::insert(before, starts, |sketch, starts| {
-        let index = sketch.tensor(&[], "i64");
-        let [zero, one, limit] = [0, 1, trips].map(|it| sketch.constant(&it.to_string(), index));
+    let counter = builder::insert(before, starts, |builder, starts| {
+        let index = builder.tensor(&[], "i64");
+        let [zero, one, limit] = [0, 1, trips].map(|it| builder.constant(&it.to_string(), index));
         let operands = [&[zero], starts].concat();
         let types: Vec<_> = operands.iter().map(|operand| operand.ty).collect();
         let head = join(types.iter().enumerate().map(|(at, ty)| format!("%p{at}: {}", ty.text())));
@@ -32,7 +32,7 @@ pub fn repeat(
             }})",
             join(types.iter().map(|ty| ty.text())),
         );
-        sketch.emit("while", &operands, &regions, &types)
+        builder.emit("while", &operands, &regions, &types)
     })?[0];
     let op = counter.result_owner();
     let body = op.region(1).first_block();
@@ -99,7 +99,7 @@ fn recount(op: MlirOperation, counter: &Counter, start: i64, trips: i64) -> Resu
     let &Counter { place, step, limit, .. } = counter;
     // From the new counter and the other values to the old loop's.
     let as_before = |before, values: &[MlirValue]| {
-        sketch::insert(before, values, |_, values| {
+        builder::insert(before, values, |_, values| {
             let (mut index, mut values) = (values[0], values[1..].to_vec());
             if step != 1 {
                 index = index * index.like(step as f64);
@@ -142,22 +142,22 @@ pub fn map(
     let trips = batch.iter().product();
     let rows = |count, inner: MlirType| [vec![count], inner.shape().unwrap_or_default()].concat();
     let outer: Vec<_> = op.results().iter().take(inner_results.len()).map(|it| it.ty()).collect();
-    let operands = sketch::insert(op, &op.operands(), |_, all| {
+    let operands = builder::insert(op, &op.operands(), |_, all| {
         let pairs = all.iter().zip(inner_operands);
         pairs.map(|(&x, &ty)| if x.ty == ty { x } else { x.reshape(&rows(trips, ty)) }).collect()
     })?;
-    let mut results = sketch::insert(op, &[], |sketch, _| {
+    let mut results = builder::insert(op, &[], |builder, _| {
         let stack = |(&outer, &ty): (&MlirType, &MlirType)| match outer == ty {
             true => ty,
             false => ty.with_shape(&rows(trips, ty)),
         };
-        outer.iter().zip(inner_results).map(stack).map(|ty| sketch.fill(0.0, ty)).collect()
+        outer.iter().zip(inner_results).map(stack).map(|ty| builder.fill(0.0, ty)).collect()
     })?;
     let trip = |end, values: &[MlirValue]| {
-        let parts = sketch::insert(end, &[&values[..1], &operands].concat(), |_, all| {
+        let parts = builder::insert(end, &[&values[..1], &operands].concat(), |_, all| {
             all[1..].iter().zip(inner_operands).map(|(&x, &ty)| row(x, all[0], ty)).collect()
         })?;
-        sketch::insert(end, &[values, &each(end, &parts)?].concat(), |_, all| {
+        builder::insert(end, &[values, &each(end, &parts)?].concat(), |_, all| {
             let (stacks, parts) = all[1..].split_at(inner_results.len());
             stacks.iter().zip(parts).map(|(&stack, &part)| with_row(stack, all[0], part)).collect()
         })
@@ -165,8 +165,8 @@ pub fn map(
     if trips > 0 {
         results = repeat(op, trips, &results, trip)?.results().split_off(1);
     }
-    sketch::insert(op, &results, |sketch, all| {
-        all.iter().zip(outer).map(|(&stack, ty)| sketch.op("reshape", &[stack], "", ty)).collect()
+    builder::insert(op, &results, |builder, all| {
+        all.iter().zip(outer).map(|(&stack, ty)| builder.op("reshape", &[stack], "", ty)).collect()
     })
 }
 
@@ -183,7 +183,7 @@ fn row<'a>(stack: Term<'a>, index: Term<'a>, ty: MlirType) -> Term<'a> {
     let thin = [&[1], &shape[..]].concat();
     let operands = [vec![stack], row_start(stack, index)].concat();
     let rest = format!("{{slice_sizes = {}}}", array(&thin));
-    stack.sketch.op("dynamic_slice", &operands, &rest, ty.with_shape(&thin)).reshape(&shape)
+    stack.builder.op("dynamic_slice", &operands, &rest, ty.with_shape(&thin)).reshape(&shape)
 }
 
 fn with_row<'a>(stack: Term<'a>, index: Term<'a>, part: Term<'a>) -> Term<'a> {
@@ -192,5 +192,5 @@ fn with_row<'a>(stack: Term<'a>, index: Term<'a>, part: Term<'a>) -> Term<'a> {
     }
     let thin = part.reshape(&[vec![1], part.shape()].concat());
     let operands = [vec![stack, thin], row_start(stack, index)].concat();
-    stack.sketch.op("dynamic_update_slice", &operands, "", stack.ty)
+    stack.builder.op("dynamic_update_slice", &operands, "", stack.ty)
 }

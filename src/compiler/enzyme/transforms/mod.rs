@@ -12,18 +12,18 @@ mod indexing;
 mod loops;
 mod reductions;
 mod scatter;
-mod shelf;
+mod stand_ins;
 mod width;
 
 use std::collections::HashMap;
 
+use crate::compiler::enzyme::run_in_worker;
 use crate::compiler::mlir::{symbols, *};
-use crate::compiler::passes::run_in_worker;
 use crate::compiler::pipeline::Pass;
-use crate::compiler::rewrite::sketch;
+use crate::compiler::rewrite::builder;
 use crate::error::{Context, Result};
 use calls::Functions;
-use shelf::Shelf;
+use stand_ins::StandIns;
 
 const FORWARD: &str = "enzyme.fwddiff";
 const REVERSE: &str = "enzyme.autodiff";
@@ -97,17 +97,17 @@ fn differentiate_innermost(pass: &Pass, module: MlirOperation) -> Result<bool> {
     }
     for (function, modes) in functions {
         scatter::split_all(function)?;
-        // Backwards, so that a repair never destroys an operation that is still to come.
+        // Backwards, so that a repair never erases an operation that is still to come.
         for op in function.descendants().into_iter().skip(1).rev() {
             let name = op.name();
             repair(op, modes).context(|| format!("cannot differentiate {name}"))?;
         }
     }
-    let mut shelf = Shelf::default();
-    outer.iter().try_for_each(|&op| shelf.put(op))?;
+    let mut stand_ins = StandIns::default();
+    outer.iter().try_for_each(|&op| stand_ins.hide(op))?;
     run_in_worker(&mut vec![pass.clone()], module)?;
-    shelf.restore(module)?;
-    module.descendants().into_iter().for_each(sketch::settle);
+    stand_ins.restore(module)?;
+    module.descendants().into_iter().for_each(builder::remove_scaffold);
     scatter::split_all(module)?;
     Ok(!outer.is_empty())
 }
@@ -142,6 +142,6 @@ fn has_derivative(op: MlirOperation) -> bool {
         value.ty().shape().is_some_and(|shape| shape.iter().all(|&size| size > 0))
     };
     [op.operands(), op.results()].iter().all(|values| {
-        values.iter().all(is_filled) && values.iter().any(|value| sketch::is_inexact(value.ty()))
+        values.iter().all(is_filled) && values.iter().any(|value| builder::is_inexact(value.ty()))
     })
 }

@@ -4,7 +4,7 @@ use super::Modes;
 use super::constants::{is_constant, number};
 use super::indexing::{Padding, padded};
 use crate::compiler::mlir::*;
-use crate::compiler::rewrite::sketch::{self, Term, derive_as, replace};
+use crate::compiler::rewrite::builder::{self, Term, derive_as, replace};
 use crate::error::Result;
 
 /// The operation by which a region combines the old and the new value of one result, if it does no
@@ -157,7 +157,7 @@ pub fn batch_norm_training(op: MlirOperation, modes: Modes) -> Result<()> {
         });
     }
     let inputs = [op.copy_before(op).results(), op.operands()].concat();
-    op.replace_with(&sketch::insert(op, &inputs, |_, all| {
+    op.replace_with(&builder::insert(op, &inputs, |_, all| {
         let [mean, variance] = norm.moments(all[3]);
         vec![all[0], all[1].frozen().deriving_as(mean), all[2].frozen().deriving_as(variance)]
     })?);

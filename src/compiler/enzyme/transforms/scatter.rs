@@ -5,7 +5,7 @@ use super::constants::is_constant;
 use super::indexing::Starts;
 use super::reductions::{combiner, only_combiner, share};
 use crate::compiler::mlir::*;
-use crate::compiler::rewrite::sketch::{self, Term, array, derive_as, feed, replace};
+use crate::compiler::rewrite::builder::{self, Term, array, derive_as, feed, replace};
 use crate::error::Result;
 
 pub fn repair(op: MlirOperation, modes: Modes) -> Result<()> {
@@ -13,12 +13,12 @@ pub fn repair(op: MlirOperation, modes: Modes) -> Result<()> {
     match only_combiner(op) {
         // Enzyme's rule crashes unless both factors have derivatives.
         Some("multiply") if is_unique || !is_constant(op.operand(0)) => {
-            let factors = sketch::insert(op, &op.operands(), |_, all| {
+            let factors = builder::insert(op, &op.operands(), |_, all| {
                 let name = (!is_unique).then_some("multiply");
                 vec![Scatter::of(op, all).again(name, all[0].like(1.0), all[2])]
             })?[0];
             let inputs = [op.operand(0), factors];
-            op.replace_with(&sketch::insert(op, &inputs, |_, all| vec![all[0] * all[1]])?);
+            op.replace_with(&builder::insert(op, &inputs, |_, all| vec![all[0] * all[1]])?);
             repair(factors.result_owner(), modes)
         }
         Some("maximum" | "minimum") => derive_as(op, |_, all| {
@@ -83,7 +83,7 @@ impl<'a> Scatter<'a> {
     fn again(&self, combiner: Option<&str>, x: Term<'a>, updates: Term<'a>) -> Term<'a> {
         let names = ["scatter_dimension_numbers", "indices_are_sorted", "unique_indices"];
         let rest = format!("{} {{{}}}", x.combining(combiner), self.op.printed_attributes(&names));
-        x.sketch.op("scatter", &[x, self.starts.indices, updates], &rest, x.ty)
+        x.builder.op("scatter", &[x, self.starts.indices, updates], &rest, x.ty)
     }
 
     /// What `y` holds at each update's place.
@@ -101,7 +101,7 @@ impl<'a> Scatter<'a> {
             self.starts.vector_axis,
         );
         let ty = y.ty.with_shape(&self.updates.shape());
-        y.sketch.op("gather", &[y, self.starts.indices], &rest, ty)
+        y.builder.op("gather", &[y, self.starts.indices], &rest, ty)
     }
 
     /// The size of one update along each axis of the operand.
@@ -131,12 +131,12 @@ impl<'a> Scatter<'a> {
 
     /// Which updates are within bounds, and the last of their element.
     fn is_last(&self) -> Term<'a> {
-        let (sketch, places) = (self.x.sketch, self.places());
+        let (builder, places) = (self.x.builder, self.places());
         let sizes: Vec<_> = places.iter().map(|&axis| self.updates.size(axis)).collect();
-        let line = sketch.tensor(&[sizes.iter().product()], "i32");
-        let serial = sketch.op("iota", &[], "{iota_dimension = 0}", line);
+        let line = builder.tensor(&[sizes.iter().product()], "i32");
+        let serial = builder.op("iota", &[], "{iota_dimension = 0}", line);
         let serial = serial.reshape(&sizes).broadcast(&self.updates.shape(), &places);
-        let nobody = sketch.fill(-1.0, line.with_shape(&self.x.shape()));
+        let nobody = builder.fill(-1.0, line.with_shape(&self.x.shape()));
         self.gather(self.again(Some("maximum"), nobody, serial)).equals(serial)
     }
 }

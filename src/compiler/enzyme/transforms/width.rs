@@ -8,7 +8,7 @@ use super::constants::is_constant;
 use super::reductions::only_combiner;
 use super::{FORWARD, loops};
 use crate::compiler::mlir::*;
-use crate::compiler::rewrite::sketch;
+use crate::compiler::rewrite::builder;
 use crate::error::Result;
 
 /// `functions` are those that the operation differentiates.
@@ -47,8 +47,8 @@ pub fn narrow(op: MlirOperation, functions: &[MlirOperation]) -> Result<()> {
     };
     let attributes = op.printed_attributes(&["fn", "activity", "ret_activity", "strong_zero"]);
     let stacked = loops::map(op, &[width], [&operands, &results], |end, operands| {
-        sketch::insert(end, operands, |sketch, operands| {
-            sketch.emit(&op.name(), operands, &format!("{{{attributes}}}"), &results)
+        builder::insert(end, operands, |builder, operands| {
+            builder.emit(&op.name(), operands, &format!("{{{attributes}}}"), &results)
         })
     })?;
     op.replace_with(&stacked);
@@ -85,7 +85,7 @@ fn returns_a_constant(op: MlirOperation, function: MlirOperation) -> bool {
 }
 
 fn minds_width(op: MlirOperation, is_forward: bool) -> bool {
-    let is_real = |it: &MlirValue| it.ty().is_ranked_tensor() && !sketch::is_complex(it.ty());
+    let is_real = |it: &MlirValue| it.ty().is_ranked_tensor() && !builder::is_complex(it.ty());
     let name = op.name();
     op.results().iter().all(is_real)
         && match name.strip_prefix("stablehlo.").unwrap_or(&name) {

@@ -6,7 +6,7 @@
 /// own use: where hosts know its name, our version is written by hand.
 ///
 /// Every signature is the provider's own. A function may be `forwarded` only if Reactant.jl's
-/// `libMLIR_h.jl` has the same one: `abi/mlir/older.rs` adapts the others.
+/// `libMLIR_h.jl` has the same one: `abi/mlir/newer_signatures.rs` adapts the others.
 macro_rules! mlir_c_api {
     ($generate:ident) => {
         $generate! {

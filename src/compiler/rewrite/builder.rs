@@ -12,61 +12,61 @@ use crate::error::Result;
 /// Marks an operation that only steers Enzyme, and whose value is that of its first operand.
 const SCAFFOLD: &str = "reactant_extra.scaffold";
 
-pub struct Sketch {
+pub struct Builder {
     context: MlirContext,
     location: String,
     lines: RefCell<String>,
     count: Cell<usize>,
 }
 
-/// A value within a sketch.
+/// A value within the snippet that is being built.
 #[derive(Clone, Copy)]
 pub struct Term<'a> {
-    pub sketch: &'a Sketch,
+    pub builder: &'a Builder,
     number: usize,
     pub ty: MlirType,
 }
 
-pub trait Draw: for<'a> FnOnce(&'a Sketch, &[Term<'a>]) -> Vec<Term<'a>> {}
-impl<F: for<'a> FnOnce(&'a Sketch, &[Term<'a>]) -> Vec<Term<'a>>> Draw for F {}
+pub trait Build: for<'a> FnOnce(&'a Builder, &[Term<'a>]) -> Vec<Term<'a>> {}
+impl<F: for<'a> FnOnce(&'a Builder, &[Term<'a>]) -> Vec<Term<'a>>> Build for F {}
 
-/// Computes what `draw` makes of `inputs`, in front of `before`.
+/// Computes what `build` makes of `inputs`, in front of `before`.
 pub fn insert(
     before: MlirOperation,
     inputs: &[MlirValue],
-    draw: impl Draw,
+    build: impl Build,
 ) -> Result<Vec<MlirValue>> {
     let (context, location) = (before.context(), before.location().text());
-    let sketch = Sketch { context, location, lines: RefCell::default(), count: Cell::new(0) };
-    let terms: Vec<_> = inputs.iter().map(|input| sketch.term(input.ty())).collect();
-    let outputs = draw(&sketch, &terms);
+    let builder = Builder { context, location, lines: RefCell::default(), count: Cell::new(0) };
+    let terms: Vec<_> = inputs.iter().map(|input| builder.term(input.ty())).collect();
+    let outputs = build(&builder, &terms);
     let arguments: Vec<_> = terms.iter().map(Term::to_string).zip(inputs.iter().copied()).collect();
     let types: Vec<_> = outputs.iter().map(|output| output.ty).collect();
-    let text = format!("{} return {}", sketch.lines.borrow(), join(&outputs));
+    let text = format!("{} return {}", builder.lines.borrow(), join(&outputs));
     snippet::insert(before, &arguments, &types, &text)
 }
 
-/// Gives an operation what `draw` makes of its operands.
-pub fn feed(op: MlirOperation, draw: impl Draw) -> Result<()> {
-    op.set_operands(&insert(op, &op.operands(), draw)?);
+/// Gives an operation what `build` makes of its operands.
+pub fn feed(op: MlirOperation, build: impl Build) -> Result<()> {
+    op.set_operands(&insert(op, &op.operands(), build)?);
     Ok(())
 }
 
-/// Replaces an operation by what `draw` makes of its operands.
-pub fn replace(op: MlirOperation, draw: impl Draw) -> Result<()> {
-    op.replace_with(&insert(op, &op.operands(), draw)?);
+/// Replaces an operation by what `build` makes of its operands.
+pub fn replace(op: MlirOperation, build: impl Build) -> Result<()> {
+    op.replace_with(&insert(op, &op.operands(), build)?);
     Ok(())
 }
 
-/// Keeps an operation for its values, and takes their derivatives from the terms of `draw`.
+/// Keeps an operation for its values, and takes their derivatives from the terms of `build`.
 /// That gets the operands, and then the results, which have no derivative.
-pub fn derive_as(op: MlirOperation, draw: impl Draw) -> Result<()> {
+pub fn derive_as(op: MlirOperation, build: impl Build) -> Result<()> {
     let frozen = op.copy_before(op);
     feed(frozen, |_, operands| operands.iter().map(|operand| operand.frozen()).collect())?;
     let count = op.operands().len();
-    let results = insert(op, &[op.operands(), frozen.results()].concat(), |sketch, all| {
+    let results = insert(op, &[op.operands(), frozen.results()].concat(), |builder, all| {
         let mut results = all[count..].to_vec();
-        for (result, model) in results.iter_mut().zip(draw(sketch, all)) {
+        for (result, model) in results.iter_mut().zip(build(builder, all)) {
             *result = result.deriving_as(model);
         }
         results
@@ -76,7 +76,7 @@ pub fn derive_as(op: MlirOperation, draw: impl Draw) -> Result<()> {
 }
 
 /// Takes an operation out if it was only there for Enzyme.
-pub fn settle(op: MlirOperation) {
+pub fn remove_scaffold(op: MlirOperation) {
     // Enzyme conjugates real numbers too, for which XLA then makes an invalid operation.
     let is_idle = op.name() == "chlo.conj" && !is_complex(op.operand(0).ty());
     if is_idle || op.attribute(SCAFFOLD).non_null().is_some() {
@@ -96,9 +96,9 @@ pub fn array(values: &[i64]) -> String {
     format!("array<i64{}{}>", if values.is_empty() { "" } else { ": " }, join(values))
 }
 
-impl Sketch {
+impl Builder {
     fn term(&self, ty: MlirType) -> Term<'_> {
-        Term { sketch: self, number: self.count.replace(self.count.get() + 1), ty }
+        Term { builder: self, number: self.count.replace(self.count.get() + 1), ty }
     }
 
     pub fn tensor(&self, shape: &[i64], element: &str) -> MlirType {
@@ -180,12 +180,12 @@ impl Term<'_> {
 
     /// A constant of the same type.
     pub fn like(self, value: f64) -> Self {
-        self.sketch.fill(value, self.ty)
+        self.builder.fill(value, self.ty)
     }
 
     /// A constant with the same element type, and no dimensions.
     pub fn scalar(self, value: f64) -> Self {
-        self.sketch.fill(value, self.ty.with_shape(&[]))
+        self.builder.fill(value, self.ty.with_shape(&[]))
     }
 
     /// The same values with no derivative.
@@ -193,7 +193,7 @@ impl Term<'_> {
         if !is_inexact(self.ty) {
             return self;
         }
-        self.sketch.op("enzyme.ignore_derivatives", &[self], &format!("{{{SCAFFOLD}}}"), self.ty)
+        self.builder.op("enzyme.ignore_derivatives", &[self], &format!("{{{SCAFFOLD}}}"), self.ty)
     }
 
     /// These values, which must be frozen, with the derivative of `model`.
@@ -201,33 +201,33 @@ impl Term<'_> {
         if !is_inexact(self.ty) {
             return self;
         }
-        self.sketch.op("add", &[self, model - model.frozen()], &format!("{{{SCAFFOLD}}}"), self.ty)
+        self.builder.op("add", &[self, model - model.frozen()], &format!("{{{SCAFFOLD}}}"), self.ty)
     }
 
     pub fn unary(self, name: &str) -> Self {
-        self.sketch.op(name, &[self], "", self.ty)
+        self.builder.op(name, &[self], "", self.ty)
     }
 
     pub fn binary(self, name: &str, other: Self) -> Self {
-        self.sketch.op(name, &[self, other], "", self.ty)
+        self.builder.op(name, &[self, other], "", self.ty)
     }
 
     pub fn convert(self, element: MlirType) -> Self {
-        self.sketch.op("convert", &[self], "", self.sketch.tensor(&self.shape(), &element.text()))
+        self.builder.op("convert", &[self], "", self.builder.tensor(&self.shape(), &element.text()))
     }
 
     /// Booleans as integers that can be summed.
     pub fn counted(self) -> Self {
-        self.convert(self.sketch.context.ty("i32"))
+        self.convert(self.builder.context.ty("i32"))
     }
 
     pub fn equals(self, other: Self) -> Self {
         let direction = "{comparison_direction = #stablehlo<comparison_direction EQ>}";
-        self.sketch.op(
+        self.builder.op(
             "compare",
             &[self, other],
             direction,
-            self.sketch.tensor(&self.shape(), "i1"),
+            self.builder.tensor(&self.shape(), "i1"),
         )
     }
 
@@ -236,16 +236,16 @@ impl Term<'_> {
     }
 
     pub fn select(self, if_true: Self, if_false: Self) -> Self {
-        self.sketch.op("select", &[self, if_true, if_false], "", if_true.ty)
+        self.builder.op("select", &[self, if_true, if_false], "", if_true.ty)
     }
 
     pub fn reshape(self, shape: &[i64]) -> Self {
-        self.sketch.op("reshape", &[self], "", self.ty.with_shape(shape))
+        self.builder.op("reshape", &[self], "", self.ty.with_shape(shape))
     }
 
     pub fn broadcast(self, shape: &[i64], axes: &[i64]) -> Self {
         let rest = format!("{{broadcast_dimensions = {}}}", array(axes));
-        self.sketch.op("broadcast_in_dim", &[self], &rest, self.ty.with_shape(shape))
+        self.builder.op("broadcast_in_dim", &[self], &rest, self.ty.with_shape(shape))
     }
 
     /// `count` places along one axis.
@@ -258,7 +258,7 @@ impl Term<'_> {
         let [starts, limits, strides] = [starts, limits, strides].map(|each| array(&each));
         let rest =
             format!("{{start_indices = {starts}, limit_indices = {limits}, strides = {strides}}}");
-        self.sketch.op("slice", &[self], &rest, self.ty.with_shape(&shape))
+        self.builder.op("slice", &[self], &rest, self.ty.with_shape(&shape))
     }
 
     /// A region that combines two of these elements by an operation, or else takes the second.
@@ -273,7 +273,7 @@ impl Term<'_> {
     pub fn reduce(self, name: &str, start: f64, axes: &[i64]) -> Self {
         let shape: Vec<_> = self.other_axes(axes).into_iter().map(|axis| self.size(axis)).collect();
         let rest = format!("{} {{dimensions = {}}}", self.combining(Some(name)), array(axes));
-        self.sketch.op("reduce", &[self, self.scalar(start)], &rest, self.ty.with_shape(&shape))
+        self.builder.op("reduce", &[self, self.scalar(start)], &rest, self.ty.with_shape(&shape))
     }
 
     pub fn sum(self, axes: &[i64]) -> Self {

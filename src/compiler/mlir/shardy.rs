@@ -1,7 +1,6 @@
-//! Shardy's attributes as plain data, and its propagation pipeline.
+//! Shardy's attributes as plain data.
 
-use super::mlir::*;
-use super::pipeline::Pass;
+use super::*;
 use crate::error::Result;
 
 pub struct Mesh {
@@ -62,15 +61,18 @@ impl Mesh {
             .collect()
     }
 
-    /// A sharding on this mesh, which is called `name`. A priority below 1 is none.
+    /// A sharding on this mesh, which is called by the string `name`. A priority below 1 is none.
     pub fn make_sharding(
         &self,
         context: MlirContext,
-        name: &str,
+        name: MlirAttribute,
         dimensions: &[Vec<AxisPart>],
         is_closed: &[bool],
         priorities: &[i64],
     ) -> Result<MlirAttribute> {
+        if !name.checked()?.is_string() {
+            bail!(InvalidArgument, "mesh_name is {}, which is not a string", name.text());
+        }
         let part = |&AxisPart { axis, pre_size, size }: &AxisPart| {
             let (name, whole) = (context.string(&self.axes[axis].0).text(), self.axes[axis].1);
             if size == whole { name } else { format!("{name}:({pre_size}){size}") }
@@ -85,69 +87,13 @@ impl Mesh {
             dimensions.iter().zip(is_closed).zip(priorities).map(dimension).collect();
         let text = format!(
             "#sdy.sharding<{}, [{}]>",
-            context.symbol_reference(name).text(),
+            context.symbol_reference(&name.string().text()).text(),
             dimensions.join(", ")
         );
-        super::mlir::dialects::attribute(context, &text)
+        attributes::parse(context, &text)
     }
 }
 
 fn indices(count: isize) -> std::ops::Range<usize> {
     0..count.unsigned_abs()
-}
-
-/// Enzyme's operations that move elements only along the dimensions that they are in.
-const STENCILS: [&str; 6] =
-    ["rotate", "multi_rotate", "multi_slice", "wrap", "extend", "update_without_corners"];
-
-/// Lets shardings propagate through Enzyme's operations, for which the provider has no rules.
-pub fn add_rules(module: MlirOperation) -> Result<()> {
-    let is_stencil = |op: &MlirOperation| {
-        op.name().strip_prefix("enzymexla.").is_some_and(|name| STENCILS.contains(&name))
-    };
-    for op in module.descendants().into_iter().filter(is_stencil) {
-        let shape = (op.result_count() > 0)
-            .then(|| op.result(0).ty().shape())
-            .flatten()
-            .unwrap_or_default();
-        // Shardy names factors from `i` to `z`.
-        if !(1..=18).contains(&shape.len()) {
-            continue;
-        }
-        let factors: Vec<_> = ('i'..).take(shape.len()).map(String::from).collect();
-        let sizes: Vec<_> =
-            factors.iter().zip(shape).map(|(name, size)| format!("{name}={size}")).collect();
-        let [operands, results] = [op.operand_count(), op.result_count()].map(|count| {
-            vec![format!("[{}]", factors.join(", ")); count.unsigned_abs()].join(", ")
-        });
-        let rule =
-            format!("#sdy.op_sharding_rule<({operands})->({results}) {{{}}}>", sizes.join(", "));
-        op.set_attribute(
-            "sdy.sharding_rule",
-            super::mlir::dialects::attribute(op.context(), &rule)?,
-        );
-    }
-    Ok(())
-}
-
-pub struct Propagation {
-    pub keep_sharding_rules: bool,
-    pub conservative: bool,
-    pub debug_origins: bool,
-}
-
-impl Propagation {
-    /// The parts of `sdy-propagation-pipeline`, which in the provider takes no options.
-    pub fn passes(&self) -> Vec<Pass> {
-        let Self { keep_sharding_rules, conservative, debug_origins } = self;
-        let options = format!(
-            "{{keep-sharding-rules={keep_sharding_rules} conservative-propagation={conservative} \
-             debug-sharding-origins={debug_origins}}}"
-        );
-        vec![
-            Pass::new("sdy-import-pipeline", String::new()),
-            Pass::new("sdy-user-priority-propagate", options),
-            Pass::new("sdy-export-pipeline", String::new()),
-        ]
-    }
 }

@@ -8,15 +8,15 @@ use std::collections::{HashMap, HashSet};
 use super::constants::is_constant;
 use super::loops;
 use crate::compiler::mlir::{symbols, *};
-use crate::compiler::rewrite::sketch;
+use crate::compiler::rewrite::builder;
 use crate::compiler::rewrite::snippet::{self, join};
 use crate::error::Result;
 
 const PLACE: &str = "reactant_extra.shelved";
 
-/// Each operation is in a function of its own.
+/// Each hidden operation is in a function of its own.
 #[derive(Default)]
-pub struct Shelf(Vec<Owned>);
+pub struct StandIns(Vec<Owned>);
 
 /// The values from outside `op` that `users` take, each once.
 pub fn captured(op: MlirOperation, users: &[MlirOperation]) -> Vec<MlirValue> {
@@ -26,24 +26,24 @@ pub fn captured(op: MlirOperation, users: &[MlirOperation]) -> Vec<MlirValue> {
     taken.filter(|&value| !inside.contains(&owner(value)) && seen.insert(value)).collect()
 }
 
-impl Shelf {
+impl StandIns {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    pub fn put(&mut self, op: MlirOperation) -> Result<()> {
+    pub fn hide(&mut self, op: MlirOperation) -> Result<()> {
         // Constants go along, or a loop's bounds would no longer be known.
         let (constants, inputs): (Vec<_>, Vec<_>) =
             captured(op, &op.descendants()).into_iter().partition(|&value| is_constant(value));
         let types: Vec<_> = op.results().iter().map(|result| result.ty()).collect();
         let function = function_calling_itself(op.context(), &inputs, &types)?;
-        let stand_ins = sketch::insert(op, &inputs, |sketch, inputs| {
+        let cast = builder::insert(op, &inputs, |builder, inputs| {
             // The last result shows the batch's shape.
-            let types = [&types[..], &[sketch.tensor(&[], "i1")]].concat();
+            let types = [&types[..], &[builder.tensor(&[], "i1")]].concat();
             let place = format!("{{{PLACE} = {}}}", self.0.len());
-            sketch.emit("builtin.unrealized_conversion_cast", inputs, &place, &types)
+            builder.emit("builtin.unrealized_conversion_cast", inputs, &place, &types)
         })?;
-        op.results().iter().zip(stand_ins).for_each(|(old, new)| old.replace_uses_with(new));
+        op.results().iter().zip(cast).for_each(|(old, new)| old.replace_uses_with(new));
 
         let body = snippet::body(&function);
         let end = body.terminator();
@@ -81,7 +81,7 @@ impl Shelf {
             function.set_attribute("sym_visibility", context.string("private"));
             function.move_before(symbols::enclosing_function(casts[0]).unwrap_or(casts[0]));
             casts.iter().try_for_each(|&cast| call_instead(cast, call))?;
-            call.destroy();
+            call.erase();
         }
         Ok(())
     }

@@ -37,11 +37,11 @@ fn factorizations(module: MlirOperation) -> impl Iterator<Item = (MlirOperation,
     module.descendants().into_iter().filter_map(|op| Some((op, writer(&op.name())?)))
 }
 
-pub fn has_factorizations(module: MlirOperation) -> bool {
+pub fn any_in(module: MlirOperation) -> bool {
     factorizations(module).next().is_some()
 }
 
-pub fn lower_factorizations(module: MlirOperation) -> Result<()> {
+pub fn lower_all(module: MlirOperation) -> Result<()> {
     factorizations(module).try_for_each(|(op, write)| lower(op, write))
 }
 

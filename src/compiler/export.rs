@@ -1,19 +1,19 @@
 //! Turns a host's module into a program that a plugin can read.
 
+use super::enzyme::NO_KERNELS;
 use super::enzyme::booleans::{Spelling, respell};
 use super::mlir::dialects::is_enzyme;
 use super::mlir::*;
-use super::passes::NO_KERNELS;
 use crate::error::Result;
 
-pub struct Program {
+pub struct Exported {
     /// StableHLO in generic form, which does not change between its versions.
     pub text: String,
     pub uses_shardy: bool,
 }
 
 /// Leaves out the attributes that only Enzyme knows. The module itself stays as it is.
-pub fn export(module: MlirModule) -> Result<Program> {
+pub fn for_plugin(module: MlirModule) -> Result<Exported> {
     let copy = module.checked()?.operation().owned_copy();
     for operation in copy.descendants() {
         match &*operation.name() {
@@ -33,7 +33,7 @@ pub fn export(module: MlirModule) -> Result<Program> {
         // The plugin propagates again, and takes a constraint only in its form from before that.
         text = text.replace(" = \"sdy.reshard\"(", " = \"sdy.sharding_constraint\"(");
     }
-    Ok(Program { text, uses_shardy })
+    Ok(Exported { text, uses_shardy })
 }
 
 fn strip_attributes(operation: MlirOperation) {

@@ -2,13 +2,11 @@
 
 use std::sync::Arc;
 
-use super::enzyme::booleans::{Spelling, respell};
 use super::enzyme::worker::{self, Request};
-use super::enzyme::{communication, patterns, transforms};
+use super::enzyme::{NO_KERNELS, communication, patterns, run_in_worker, transforms};
 use super::mlir::{dialects, symbols, *};
-use super::pipeline::Pass;
-use super::rewrite::linalg;
-use super::{pipeline, shardy};
+use super::pipeline::{self, Pass};
+use super::rewrite::{factorizations, propagation};
 use crate::error::{Code, Result};
 
 /// Passes that only prepare a module for XLA, and whose work the plugin does itself when it
@@ -20,16 +18,10 @@ const DONE_BY_PLUGIN: [&str; 4] = [
     "xla-sdy-stablehlo-export-pipeline",
 ];
 
-pub const NO_KERNELS: &str = "this program calls native code (a CUDA.jl or KernelAbstractions \
-    kernel, MPI, or a probabilistic trace), which needs the `lower-jit` pass. This library cannot \
-    run that pass, because it works only in the process that runs the program. Write the \
-    computation with array operations or `Ops.julia_callback`, or switch back with \
-    `reactant-extra julia disable`";
-
 #[derive(Clone)]
 pub enum Step {
     Named(Pass),
-    Native(Arc<Native>),
+    Host(Arc<ProviderPasses>),
 }
 
 /// Who runs a pass.
@@ -59,7 +51,7 @@ pub fn check(context: MlirContext, passes: &[Pass]) -> Result<()> {
             .filter(|text| !text.is_empty())
     };
     if let Some(pipeline) = run_by(Runner::Provider) {
-        Native::parse(context, &pipeline)?;
+        ProviderPasses::parse(context, &pipeline)?;
     }
     if let Some(pipeline) = run_by(Runner::Worker) {
         // Nested under the inner modules of one that has none, they are parsed and never run.
@@ -113,7 +105,7 @@ fn run_steps(steps: Vec<Step>, module: MlirOperation) -> Result<()> {
     for step in steps {
         let pass = match step {
             Step::Named(pass) => pass,
-            Step::Native(native) => {
+            Step::Host(native) => {
                 run_in_worker(&mut batch, module)?;
                 native.run(module, "a pass of the host")?;
                 continue;
@@ -125,24 +117,13 @@ fn run_steps(steps: Vec<Step>, module: MlirOperation) -> Result<()> {
             Runner::Provider => {
                 run_in_worker(&mut batch, module)?;
                 if pass.name.contains("propagat") {
-                    shardy::add_rules(module)?;
+                    propagation::add_rules(module)?;
                 }
-                Native::parse(module.context(), &pass.to_string())?.run(module, &pass.name)?;
+                ProviderPasses::parse(module.context(), &pass.to_string())?
+                    .run(module, &pass.name)?;
             }
-            Runner::Worker if linalg::needs_our_lowering(&pass) => {
-                if linalg::has_factorizations(module) {
-                    run_in_worker(&mut batch, module)?;
-                    linalg::lower_factorizations(module)?;
-                }
-                batch.push(Pass { options: linalg::WITHOUT_LAPACK.into(), ..pass });
-            }
-            Runner::Worker if pass.name == communication::PASS => {
-                batch.extend(communication::restricted(pass))
-            }
-            Runner::Worker if transforms::is_transform(&pass) => {
-                transforms::run(pass, &mut batch, module)?
-            }
-            Runner::Worker => batch.push(pass),
+            // SAFETY: of the handles, only the module's leaves this call.
+            Runner::Worker => unsafe { rewriting(|| prepare(pass, &mut batch, module)) }?,
         }
     }
     run_in_worker(&mut batch, module)?;
@@ -153,31 +134,31 @@ fn run_steps(steps: Vec<Step>, module: MlirOperation) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn run_in_worker(batch: &mut Vec<Pass>, module: MlirOperation) -> Result<()> {
-    if batch.is_empty() {
-        return Ok(());
+/// Adds one of the worker's passes to the batch, after our own changes that it needs.
+fn prepare(pass: Pass, batch: &mut Vec<Pass>, module: MlirOperation) -> Result<()> {
+    if transforms::is_transform(&pass) {
+        transforms::run(pass, batch, module)?;
+    } else if factorizations::needs_our_lowering(&pass) {
+        if factorizations::any_in(module) {
+            run_in_worker(batch, module)?;
+            factorizations::lower_all(module)?;
+        }
+        batch.push(Pass { options: factorizations::WITHOUT_LAPACK.into(), ..pass });
+    } else if pass.name == communication::PASS {
+        batch.extend(communication::restricted(pass));
+    } else {
+        batch.push(pass);
     }
-    let pipeline = pipeline::print(&std::mem::take(batch));
-    let before = respell(module.text(Form::Generic), Spelling::Bytes);
-    let after = worker::ask(Request::Passes { pipeline, module: before })?;
-    // A pass can run `lower-jit` through its options, and so embed an address of the worker's.
-    if after.contains("call_target_name = \"enzymexla_compile_") {
-        bail!(Unimplemented, "{NO_KERNELS}");
-    }
-    let Ok(new) = module.context().parse_module(respell(after, Spelling::Bits)) else {
-        bail!(Unimplemented, "the passes made something that the MLIR provider is too old to read");
-    };
-    symbols::replace_contents(module, new);
     Ok(())
 }
 
 /// One of the provider's own pass managers.
-pub struct Native {
+pub struct ProviderPasses {
     api: &'static Provider,
     manager: MlirPassManager,
 }
 
-impl Native {
+impl ProviderPasses {
     fn new(context: MlirContext) -> Result<Self> {
         Ok(Self { api: provider()?, manager: context.pass_manager() })
     }
@@ -223,7 +204,7 @@ impl Native {
     }
 }
 
-impl Drop for Native {
+impl Drop for ProviderPasses {
     fn drop(&mut self) {
         // SAFETY: this is the manager's one owner.
         unsafe { (self.api.mlirPassManagerDestroy)(self.manager) }

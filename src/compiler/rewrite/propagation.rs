@@ -1,0 +1,58 @@
+//! Shardy's propagation of shardings: its passes, and the rules that it lacks.
+
+use crate::compiler::mlir::*;
+use crate::compiler::pipeline::Pass;
+use crate::error::Result;
+
+/// Enzyme's operations that move elements only along the dimensions that they are in.
+const STENCILS: [&str; 6] =
+    ["rotate", "multi_rotate", "multi_slice", "wrap", "extend", "update_without_corners"];
+
+/// Lets shardings propagate through Enzyme's operations, for which the provider has no rules.
+pub fn add_rules(module: MlirOperation) -> Result<()> {
+    let is_stencil = |op: &MlirOperation| {
+        op.name().strip_prefix("enzymexla.").is_some_and(|name| STENCILS.contains(&name))
+    };
+    for op in module.descendants().into_iter().filter(is_stencil) {
+        let shape = (op.result_count() > 0)
+            .then(|| op.result(0).ty().shape())
+            .flatten()
+            .unwrap_or_default();
+        // Shardy names factors from `i` to `z`.
+        if !(1..=18).contains(&shape.len()) {
+            continue;
+        }
+        let factors: Vec<_> = ('i'..).take(shape.len()).map(String::from).collect();
+        let sizes: Vec<_> =
+            factors.iter().zip(shape).map(|(name, size)| format!("{name}={size}")).collect();
+        let [operands, results] = [op.operand_count(), op.result_count()].map(|count| {
+            vec![format!("[{}]", factors.join(", ")); count.unsigned_abs()].join(", ")
+        });
+        let rule =
+            format!("#sdy.op_sharding_rule<({operands})->({results}) {{{}}}>", sizes.join(", "));
+        op.set_attribute("sdy.sharding_rule", attributes::parse(op.context(), &rule)?);
+    }
+    Ok(())
+}
+
+pub struct Propagation {
+    pub keep_sharding_rules: bool,
+    pub conservative: bool,
+    pub debug_origins: bool,
+}
+
+impl Propagation {
+    /// The parts of `sdy-propagation-pipeline`, which in the provider takes no options.
+    pub fn passes(&self) -> Vec<Pass> {
+        let Self { keep_sharding_rules, conservative, debug_origins } = self;
+        let options = format!(
+            "{{keep-sharding-rules={keep_sharding_rules} conservative-propagation={conservative} \
+             debug-sharding-origins={debug_origins}}}"
+        );
+        vec![
+            Pass::new("sdy-import-pipeline", String::new()),
+            Pass::new("sdy-user-priority-propagate", options),
+            Pass::new("sdy-export-pipeline", String::new()),
+        ]
+    }
+}
