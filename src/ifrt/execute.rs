@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use once_cell::sync::OnceCell;
 
-use super::global_shapes::Declared;
+use super::global_shapes::GlobalShapes;
 use super::transfer::resized;
 use super::{Array, Placement};
 use crate::error::{Context, Result};
@@ -99,8 +99,9 @@ impl ArrayExecutable {
     fn plan(&self) -> Result<&Plan> {
         self.plan.get_or_try_init(|| {
             let (signature, devices) = (self.signature()?, self.all_devices()?);
-            let declared = (self.num_partitions > 1).then(|| Declared::read(self.source.code()));
-            let Declared { parameters, results } = declared.flatten().unwrap_or_default();
+            let declared =
+                (self.num_partitions > 1).then(|| GlobalShapes::read(self.source.code()));
+            let GlobalShapes { parameters, results } = declared.flatten().unwrap_or_default();
             let slots = |shapes: &[_], shardings: Vec<_>, declared: Vec<Vec<_>>, kinds: Vec<_>| {
                 let slot = |(index, (padded, sharding))| {
                     let placement =

@@ -6,8 +6,8 @@ use super::compile::unsupported::Target;
 use super::execute::calling_thread;
 use super::execute::long_loops::{self, QueueBlocker};
 use super::{Client, Device, Options, PjrtExecutable, Signature, Source, compile};
+use crate::compiler::export::{self, Exported};
 use crate::compiler::mlir::MlirModule;
-use crate::compiler::program::{self, Program};
 use crate::error::{Code, Context, Result};
 use crate::host;
 use crate::host::os::thread_variable::ThreadVariable;
@@ -46,7 +46,7 @@ impl Executable {
         module: MlirModule,
         options: Options,
     ) -> Result<Arc<Self>> {
-        let Program { text, uses_shardy } = program::export(module)?;
+        let Exported { text, uses_shardy } = export::for_plugin(module)?;
         let options = if uses_shardy { options.with_shardy() } else { options };
         Self::compile(client, Source::new(text.as_bytes())?, options)
     }
