@@ -99,15 +99,14 @@ impl ArrayExecutable {
     fn plan(&self) -> Result<&Plan> {
         self.plan.get_or_try_init(|| {
             let (signature, devices) = (self.signature()?, self.all_devices()?);
-            let declared =
-                (self.num_partitions > 1).then(|| GlobalShapes::read(self.source.code()));
-            let GlobalShapes { parameters, results } = declared.flatten().unwrap_or_default();
-            let slots = |shapes: &[_], shardings: Vec<_>, declared: Vec<Vec<_>>, kinds: Vec<_>| {
+            let global = (self.num_partitions > 1).then(|| GlobalShapes::read(self.source.code()));
+            let GlobalShapes { parameters, results } = global.flatten().unwrap_or_default();
+            let slots = |shapes: &[_], shardings: Vec<_>, global: Vec<Vec<_>>, kinds: Vec<_>| {
                 let slot = |(index, (padded, sharding))| {
                     let placement =
                         self.placement(&devices, sharding, kinds.get(index).cloned())?;
-                    let declared = declared.get(index).filter(|_| declared.len() == shapes.len());
-                    let dims = self.whole_dims(padded, &placement.sharding, declared)?;
+                    let global = global.get(index).filter(|_| global.len() == shapes.len());
+                    let dims = self.whole_dims(padded, &placement.sharding, global)?;
                     Slot::new(&dims, placement, padded)
                 };
                 shapes.iter().zip(&shardings).enumerate().map(slot).collect::<Result<Vec<_>>>()
@@ -143,14 +142,14 @@ impl ArrayExecutable {
         &self,
         padded: &Arc<Shape>,
         sharding: &Sharding,
-        declared: Option<&Vec<i64>>,
+        global: Option<&Vec<i64>>,
     ) -> Result<Vec<i64>> {
         if sharding.tiles().is_none() {
             return Ok(padded.dims().into());
         }
         let fits =
             |dims: &&Vec<i64>| sharding.tile_dims(dims).is_ok_and(|tile| tile == padded.dims());
-        if let Some(dims) = declared.filter(fits) {
+        if let Some(dims) = global.filter(fits) {
             return Ok(dims.clone());
         }
         // Shardy cuts parameters and results only evenly. GSPMD, which reads this attribute, pads.
