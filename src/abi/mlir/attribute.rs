@@ -4,60 +4,23 @@ use crate::abi::boundary::guard;
 use crate::compiler::mlir::attributes::{self, Adaptation};
 use crate::compiler::mlir::*;
 
-#[unsafe(no_mangle)]
-pub unsafe extern "C-unwind" fn enzymeRngDistributionAttrGet(
-    context: MlirContext,
-    case: u32,
-) -> MlirAttribute {
-    guard(|| attributes::RNG_DISTRIBUTION.get(context, case))
+macro_rules! enumerations {
+    ($($name:ident = $enumeration:ident;)*) => {$(
+        #[unsafe(no_mangle)]
+        pub unsafe extern "C-unwind" fn $name(context: MlirContext, case: u32) -> MlirAttribute {
+            guard(|| attributes::$enumeration.get(context, case))
+        }
+    )*};
 }
 
-#[unsafe(no_mangle)]
-pub unsafe extern "C-unwind" fn enzymexlaGeluApproximationAttrGet(
-    context: MlirContext,
-    case: u32,
-) -> MlirAttribute {
-    guard(|| attributes::GELU_APPROXIMATION.get(context, case))
-}
-
-#[unsafe(no_mangle)]
-pub unsafe extern "C-unwind" fn enzymexlaLapackTransposeAttrGet(
-    context: MlirContext,
-    case: u32,
-) -> MlirAttribute {
-    guard(|| attributes::LAPACK_TRANSPOSE.get(context, case))
-}
-
-#[unsafe(no_mangle)]
-pub unsafe extern "C-unwind" fn enzymexlaLapackUploAttrGet(
-    context: MlirContext,
-    case: u32,
-) -> MlirAttribute {
-    guard(|| attributes::LAPACK_UPLO.get(context, case))
-}
-
-#[unsafe(no_mangle)]
-pub unsafe extern "C-unwind" fn enzymexlaMPIDatatypeAttrGet(
-    context: MlirContext,
-    case: u32,
-) -> MlirAttribute {
-    guard(|| attributes::MPI_DATATYPE.get(context, case))
-}
-
-#[unsafe(no_mangle)]
-pub unsafe extern "C-unwind" fn enzymexlaMPIOpAttrGet(
-    context: MlirContext,
-    case: u32,
-) -> MlirAttribute {
-    guard(|| attributes::MPI_OP.get(context, case))
-}
-
-#[unsafe(no_mangle)]
-pub unsafe extern "C-unwind" fn enzymexlaSVDAlgorithmAttrGet(
-    context: MlirContext,
-    case: u32,
-) -> MlirAttribute {
-    guard(|| attributes::SVD_ALGORITHM.get(context, case))
+enumerations! {
+    enzymeRngDistributionAttrGet = RNG_DISTRIBUTION;
+    enzymexlaGeluApproximationAttrGet = GELU_APPROXIMATION;
+    enzymexlaLapackTransposeAttrGet = LAPACK_TRANSPOSE;
+    enzymexlaLapackUploAttrGet = LAPACK_UPLO;
+    enzymexlaMPIDatatypeAttrGet = MPI_DATATYPE;
+    enzymexlaMPIOpAttrGet = MPI_OP;
+    enzymexlaSVDAlgorithmAttrGet = SVD_ALGORITHM;
 }
 
 #[unsafe(no_mangle)]
