@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import pytest
 from optimizer import judge
-from optimizer.pipelines import DOWN, EVERYTHING, UP, Optimizer, apply, logged, name_of
+from optimizer.pipelines import DOWN, EVERYTHING, FOR_SHARDS, UP, Optimizer, apply, logged, name_of
 from optimizer.programs import programs
 from support.harness import TESTS, isolated, run
 from support.library import ROOT, Client
@@ -124,8 +124,8 @@ def test_hosts_get_exactly_the_patterns_that_are_on(optimizer):
         for flags, way in itertools.product(promises, [UP, DOWN])
         for pattern in itertools.chain(*optimizer.ask_for_lists(way, flags))
     }
-    # The library itself asks for this one, in a program for several devices.
-    given.add("lower_multipad")
+    # Reactant.jl and the library name these themselves, in a program for several devices.
+    given |= {*FOR_SHARDS, "lower_multipad"}
     on = {name for verdict, name, *_ in VERDICTS if verdict != "off"}
     assert {pattern if pattern in on else name_of(pattern) for pattern in given} == on
 
