@@ -2,11 +2,12 @@
 
 use std::ffi::OsStr;
 
-use super::{Cost, Style};
+use super::Style;
 use crate::compiler::enzyme::python;
 use crate::error::{Context, Result};
 use crate::pjrt::Value;
 use crate::plugin::HLO_TOOLKIT;
+use crate::runtime::Cost;
 use crate::worker::{self, Child};
 
 /// Returns an `HloModuleProto`.

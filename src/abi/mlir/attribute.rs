@@ -1,63 +1,26 @@
 //! Attributes that the provider cannot make. Enumerations have the numbers of Enzyme's C API.
 
 use crate::abi::boundary::guard;
-use crate::compiler::mlir::dialects::{self, Adaptation};
+use crate::compiler::mlir::attributes::{self, Adaptation};
 use crate::compiler::mlir::*;
 
-#[unsafe(no_mangle)]
-pub unsafe extern "C-unwind" fn enzymeRngDistributionAttrGet(
-    context: MlirContext,
-    case: u32,
-) -> MlirAttribute {
-    guard(|| dialects::RNG_DISTRIBUTION.get(context, case))
+macro_rules! enumerations {
+    ($($name:ident = $enumeration:ident;)*) => {$(
+        #[unsafe(no_mangle)]
+        pub unsafe extern "C-unwind" fn $name(context: MlirContext, case: u32) -> MlirAttribute {
+            guard(|| attributes::$enumeration.get(context, case))
+        }
+    )*};
 }
 
-#[unsafe(no_mangle)]
-pub unsafe extern "C-unwind" fn enzymexlaGeluApproximationAttrGet(
-    context: MlirContext,
-    case: u32,
-) -> MlirAttribute {
-    guard(|| dialects::GELU_APPROXIMATION.get(context, case))
-}
-
-#[unsafe(no_mangle)]
-pub unsafe extern "C-unwind" fn enzymexlaLapackTransposeAttrGet(
-    context: MlirContext,
-    case: u32,
-) -> MlirAttribute {
-    guard(|| dialects::LAPACK_TRANSPOSE.get(context, case))
-}
-
-#[unsafe(no_mangle)]
-pub unsafe extern "C-unwind" fn enzymexlaLapackUploAttrGet(
-    context: MlirContext,
-    case: u32,
-) -> MlirAttribute {
-    guard(|| dialects::LAPACK_UPLO.get(context, case))
-}
-
-#[unsafe(no_mangle)]
-pub unsafe extern "C-unwind" fn enzymexlaMPIDatatypeAttrGet(
-    context: MlirContext,
-    case: u32,
-) -> MlirAttribute {
-    guard(|| dialects::MPI_DATATYPE.get(context, case))
-}
-
-#[unsafe(no_mangle)]
-pub unsafe extern "C-unwind" fn enzymexlaMPIOpAttrGet(
-    context: MlirContext,
-    case: u32,
-) -> MlirAttribute {
-    guard(|| dialects::MPI_OP.get(context, case))
-}
-
-#[unsafe(no_mangle)]
-pub unsafe extern "C-unwind" fn enzymexlaSVDAlgorithmAttrGet(
-    context: MlirContext,
-    case: u32,
-) -> MlirAttribute {
-    guard(|| dialects::SVD_ALGORITHM.get(context, case))
+enumerations! {
+    enzymeRngDistributionAttrGet = RNG_DISTRIBUTION;
+    enzymexlaGeluApproximationAttrGet = GELU_APPROXIMATION;
+    enzymexlaLapackTransposeAttrGet = LAPACK_TRANSPOSE;
+    enzymexlaLapackUploAttrGet = LAPACK_UPLO;
+    enzymexlaMPIDatatypeAttrGet = MPI_DATATYPE;
+    enzymexlaMPIOpAttrGet = MPI_OP;
+    enzymexlaSVDAlgorithmAttrGet = SVD_ALGORITHM;
 }
 
 #[unsafe(no_mangle)]
@@ -65,7 +28,7 @@ pub unsafe extern "C-unwind" fn enzymeSymbolAttrGet(
     context: MlirContext,
     address: u64,
 ) -> MlirAttribute {
-    guard(|| dialects::symbol(context, address))
+    guard(|| attributes::symbol(context, address))
 }
 
 #[unsafe(no_mangle)]
@@ -78,7 +41,7 @@ pub unsafe extern "C-unwind" fn enzymeSupportAttrGet(
     upper: f64,
 ) -> MlirAttribute {
     guard(|| {
-        dialects::support(context, kind, has_lower.then_some(lower), has_upper.then_some(upper))
+        attributes::support(context, kind, has_lower.then_some(lower), has_upper.then_some(upper))
     })
 }
 
@@ -117,7 +80,7 @@ pub unsafe extern "C-unwind" fn mlirComplexAttrDoubleGet(
     real: f64,
     imaginary: f64,
 ) -> MlirAttribute {
-    guard(|| dialects::complex(context, ty, real, imaginary))
+    guard(|| attributes::complex(context, ty, real, imaginary))
 }
 
 /// A type that is not complex gives a diagnostic and a null attribute.
@@ -129,7 +92,7 @@ pub unsafe extern "C-unwind" fn mlirComplexAttrDoubleGetChecked(
     imaginary: f64,
 ) -> MlirAttribute {
     guard(|| {
-        let attribute = dialects::complex(location.checked()?.context(), ty, real, imaginary);
+        let attribute = attributes::complex(location.checked()?.context(), ty, real, imaginary);
         Ok(attribute.inspect_err(|error| location.emit_error(&error.message)).unwrap_or_default())
     })
 }

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use prost::Message;
 
-use super::loaded::Loaded;
 use super::options;
 use crate::error::{Code, Result};
 use crate::handlers::Handler;
@@ -13,7 +12,7 @@ use crate::host::{log, os, settings};
 use crate::pjrt::Value;
 use crate::pjrt::sys::*;
 use crate::plugin::Plugin;
-use crate::runtime::{Client, Source, threads};
+use crate::runtime::{Client, PjrtExecutable, Source, threads};
 use crate::worker::{Channel, Child, Ending, Kind, Role, Worker};
 use crate::{handlers, host};
 
@@ -44,7 +43,7 @@ pub fn compile(
     source: &Source,
     options: &[u8],
     dumps: bool,
-) -> Result<Loaded> {
+) -> Result<PjrtExecutable> {
     // XLA numbers its dumps by process, so a worker would overwrite an earlier one's. It only
     // rehearses, into a folder of its own.
     let scratch = dumps.then(|| tempfile::tempdir().ok()).flatten();
@@ -55,7 +54,7 @@ pub fn compile(
     };
     match (answer, scratch) {
         (Ok(bytes), _) if !dumps && !bytes.is_empty() => {
-            match Loaded::deserialize(client, &bytes) {
+            match PjrtExecutable::deserialize(client, &bytes) {
                 Ok(loaded) => return Ok(loaded),
                 Err(error) if handlers::missing(&error).is_some() => return Err(error),
                 Err(error) => tracing::info!("cannot load the worker's executable: {error}"),
@@ -73,7 +72,7 @@ pub fn compile(
     }
     tracing::debug!("compiling in the host");
     threads::require_for_compile()?;
-    Loaded::compile(client, source, options)
+    PjrtExecutable::compile(client, source, options)
 }
 
 fn ready_worker(client: &Client) -> Result<Option<Worker>> {
@@ -138,7 +137,7 @@ fn serve_one(channel: &Channel, kept: &mut Option<Arc<Client>>) -> Result<()> {
     let executable = host::offload(move || {
         let source = Source::checked(code);
         let loaded = loop {
-            match Loaded::compile(&client, &source, &options) {
+            match PjrtExecutable::compile(&client, &source, &options) {
                 // The host may have given it to the plugin directly. If not, its load will fail.
                 Err(error) if handlers::missing(&error).is_some_and(stand_in) => {}
                 compiled => break compiled?,
