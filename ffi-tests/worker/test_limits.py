@@ -68,8 +68,9 @@ def test_text_past_the_limits():
             for opening in ["module {", "[", "tuple<"]:
                 with pytest.raises(Failure, match="nested deeper than the limit of 1000"):
                     client.compile(opening * depth)
+        huge = np.zeros(2**31, "u1")
         with pytest.raises(Failure, match="the limit is 2 GiB"):
-            lib.ReactantCompile(client.handle, np.zeros(2**31, "u1").ctypes.data, 2**31, None, 0)
+            lib.ReactantCompile(client.handle, huge.ctypes.data, 2**31, None, 0)
         deep = "module attributes {a.b = " + "[" * 990 + "]" * 990 + "} {" + ADD + "}"
         assert client.run(deep, np.float32([1, 2, 3]))[0].tolist() == [2, 4, 6]
 
