@@ -1,7 +1,7 @@
 //! A plugin's client, and its devices.
 
 use std::borrow::Cow;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
@@ -11,7 +11,6 @@ use super::execute::{in_flight, several_devices};
 use super::{Device, threads};
 use crate::distributed::Node;
 use crate::error::{Context, Result};
-use crate::host::os::thread_variable::ThreadVariable;
 use crate::pjrt::sys::*;
 use crate::pjrt::{Api, Value, slice, text};
 use crate::plugin::{CPU_PLUGIN, Plugin, current_flags};
@@ -38,7 +37,6 @@ pub struct Client {
     pub(super) descriptions: Vec<Description>,
     /// The plugin's own `DebugOptions`.
     pub(super) debug_defaults: OnceCell<OpenMessage>,
-    pub(super) inline_switch: OnceLock<Option<ThreadVariable>>,
     /// Held while a program is launched on several CPU devices.
     pub(super) several_devices_turn: Mutex<()>,
 }
@@ -148,7 +146,6 @@ impl Client {
             asynchronous: true,
             descriptions: Vec::new(),
             debug_defaults: OnceCell::new(),
-            inline_switch: OnceLock::new(),
             several_devices_turn: Mutex::default(),
         };
         client.describe().context(doing)?;

@@ -4,7 +4,10 @@
 //! million of them. It does not if it believes the caller to be in a host callback, and so we tell
 //! it that. Where we cannot, the program is only slower.
 
+use std::collections::BTreeMap;
 use std::fs::File;
+
+use parking_lot::Mutex;
 
 use crate::error::Result;
 use crate::host::os::thread_variable::ThreadVariable;
@@ -38,7 +41,10 @@ pub fn switch_for(executable: &Executable) -> Option<ThreadVariable> {
             .inspect_err(|reason| tracing::info!("short programs run on XLA's threads: {reason}"))
             .ok()
     };
-    (work <= SHORT).then(|| *client.inline_switch.get_or_init(find))?
+    // Reading a plugin's symbol table takes many megabytes, so its clients share the answer.
+    static FOUND: Mutex<BTreeMap<usize, Option<ThreadVariable>>> = Mutex::new(BTreeMap::new());
+    let table = client.api().table() as usize;
+    (work <= SHORT).then(|| *FOUND.lock().entry(table).or_insert_with(find))?
 }
 
 fn find(plugin: &Plugin) -> Result<ThreadVariable> {
