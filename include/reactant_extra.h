@@ -1432,7 +1432,7 @@ void SetModuleLogLevel(const char *module_pattern, int level);
 void ReactantCollectorSet(ReactantCollector collector, void *user_data);
 
 // Starts a profile; only one runs at a time. A `host_tracer_level` of 0 records no spans, and a
-// `device_tracer_level` of 0 no device's events. The settings go to the plugins that are loaded.
+// `device_tracer_level` of 0 no device's events. The options go to the plugins that are loaded.
 // Free the result with `ProfilerSessionDelete`.
 struct ProfilerSession *CreateProfilerSession(uint32_t device_tracer_level,
                                               uint32_t host_tracer_level,
