@@ -341,6 +341,7 @@ SMOOTH = {
 # Each has a kink or a pole nearby, and so comes with its Jacobian.
 KINKED = {
     "tied maximum": (reduce("maximum", -np.inf), [2, 1, 2, 2], [[1 / 3, 0, 1 / 3, 1 / 3]]),
+    "constant": (lambda g, x: g.constant([1, 2], "f64"), [3], [[0], [0]]),
     "tied scatter": (
         scatter("maximum", [0, 0, 1], into=[0, 5, 0, 0]), [9, 2, 2, 1],
         [[0, 0.5, 0.5, 0], *np.zeros([3, 4])]),

@@ -131,9 +131,37 @@ def test_hosts_get_exactly_the_patterns_that_are_on(optimizer):
 
 
 def test_each_verdict_is_known_and_each_pattern_that_is_off_has_a_reason():
-    assert {line[0] for line in VERDICTS} <= {"needed", "tested", "read", "off"}
+    assert {line[0] for line in VERDICTS} <= {"needed", "tested", "read", "guarded", "off"}
     assert [line for line in VERDICTS if line[0] == "off" and len(line) < 3] == []
     assert len({line[1] for line in VERDICTS}) == len(VERDICTS)
+
+
+UPDATING_LOOP = """func.func @main(%x: tensor<4xf64>, %y: tensor<4xf64>, %n: tensor<i64>) -> tensor<4xf64> {
+  %one = stablehlo.constant dense<1> : tensor<i64>
+  %last:2 = stablehlo.while(%i = %one, %z = %x) : tensor<i64>, tensor<4xf64> cond {
+    EFFECT
+    %more = stablehlo.compare LT, %i, %n : (tensor<i64>, tensor<i64>) -> tensor<i1>
+    stablehlo.return %more : tensor<i1>
+  } do {
+    %next = stablehlo.add %i, %one : tensor<i64>
+    %real = stablehlo.convert %i : (tensor<i64>) -> tensor<f64>
+    %part = stablehlo.broadcast_in_dim %real, dims = [] : (tensor<f64>) -> tensor<2xf64>
+    %new = stablehlo.dynamic_update_slice %y, %part, %one
+      : (tensor<4xf64>, tensor<2xf64>, tensor<i64>) -> tensor<4xf64>
+    stablehlo.return %next, %new : tensor<i64>, tensor<4xf64>
+  }
+  return %last#1 : tensor<4xf64>
+}"""
+
+
+def test_a_loops_condition_is_repeated_only_if_it_has_no_effects(optimizer):
+    def conditions(effect):
+        text = UPDATING_LOOP.replace("EFFECT", effect)
+        with optimizer.optimized(text, optimizer.pipelines(["while_dus"])) as module:
+            return optimizer.text(module).count("stablehlo.compare")
+
+    assert conditions("") == 2
+    assert conditions("stablehlo.custom_call @tick() {has_side_effect = true} : () -> ()") == 1
 
 
 def test_a_host_can_exclude_more(optimizer):

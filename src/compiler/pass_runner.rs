@@ -64,13 +64,20 @@ pub fn check(context: MlirContext, passes: &[Pass]) -> Result<()> {
 }
 
 /// If the passes fail with the optimizer's patterns, they run again without.
-pub fn run(steps: Vec<Step>, module: MlirOperation) -> Result<()> {
+pub fn run(mut steps: Vec<Step>, module: MlirOperation) -> Result<()> {
     if module.name() != "builtin.module" {
         bail!(
             Unimplemented,
             "passes run on a builtin.module, not on {}: nest them under it",
             module.name()
         );
+    }
+    if patterns::has_condition_with_effects(module) {
+        for step in &mut steps {
+            if let Step::Named(pass) = step {
+                patterns::drop_guarded(pass);
+            }
+        }
     }
     let Some(plain) = without_optimizations(&steps) else { return run_steps(steps, module) };
     // The provider's copy of an operation that it does not know lacks the properties.

@@ -8,6 +8,7 @@ use std::sync::LazyLock;
 
 use super::worker;
 use super::worker::Request;
+use crate::compiler::mlir::*;
 use crate::compiler::pipeline::Pass;
 use crate::error::Result;
 
@@ -19,6 +20,8 @@ enum Verdict {
     /// Some programs do not compile without it.
     Needed,
     Sound,
+    /// Sound unless a loop's condition has side effects.
+    Guarded,
     Off,
 }
 
@@ -29,6 +32,7 @@ static VERDICTS: LazyLock<HashMap<&str, Verdict>> = LazyLock::new(|| {
             "#" => return None,
             "needed" => Verdict::Needed,
             "tested" | "read" => Verdict::Sound,
+            "guarded" => Verdict::Guarded,
             _ => Verdict::Off,
         };
         Some((words.next()?, verdict))
@@ -61,14 +65,35 @@ pub fn applying(list: &str) -> [Pass; 3] {
     ]
 }
 
-/// Leaves a pass only the patterns that are needed, and says whether it had any others.
-pub fn drop_optional(pass: &mut Pass) -> bool {
+/// Leaves a pass only the patterns of some verdicts, and says whether it had any others.
+fn retain(pass: &mut Pass, keep: fn(Verdict) -> bool) -> bool {
     let list = pass.options.strip_prefix("{patterns=").and_then(|rest| rest.strip_suffix('}'));
     let Some(list) = list.filter(|_| pass.name == GENERATE) else { return false };
-    let needed = filter(list, |verdict| verdict == Verdict::Needed);
-    let had_others = needed != list.trim_end_matches(';');
-    pass.options = option(&needed);
+    let kept = filter(list, keep);
+    let had_others = kept != list.trim_end_matches(';');
+    pass.options = option(&kept);
     had_others
+}
+
+pub fn drop_optional(pass: &mut Pass) -> bool {
+    retain(pass, |verdict| verdict == Verdict::Needed)
+}
+
+pub fn drop_guarded(pass: &mut Pass) -> bool {
+    retain(pass, |verdict| verdict != Verdict::Guarded)
+}
+
+/// Whether evaluating a loop's condition once more might be noticed.
+pub fn has_condition_with_effects(module: MlirOperation) -> bool {
+    const EFFECTS: [&str; 7] =
+        ["composite", "custom_call", "infeed", "outfeed", "recv", "rng", "send"];
+    let is_pure = |op: MlirOperation| match op.name().split_once('.') {
+        Some(("stablehlo" | "chlo", name)) => !EFFECTS.contains(&name),
+        _ => false,
+    };
+    let loops = module.descendants().into_iter().filter(|op| op.name() == "stablehlo.while");
+    let conditions = loops.filter_map(|op| op.body().non_null()).flat_map(MlirBlock::operations);
+    !conditions.flat_map(MlirOperation::descendants).all(is_pure)
 }
 
 /// Which rewrite patterns to use. The fields are those of Enzyme-JAX's C API.
