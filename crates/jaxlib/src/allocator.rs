@@ -26,11 +26,17 @@ pub fn option() -> Function {
     }
     static METHODS: LazyLock<Methods<Allocate>> =
         LazyLock::new(|| Methods::new(reactant_jaxlib_allocator_body()));
-    extern "C" fn allocate(to: &mut MaybeUninit<StatusOr<Box<Block>>>, size: usize, alignment: usize) {
+    extern "C" fn allocate(
+        to: &mut MaybeUninit<StatusOr<Box<Block>>>,
+        size: usize,
+        alignment: usize,
+    ) {
         let failure = || error!(ResourceExhausted, "Out of memory allocating {size} bytes.");
         to.write(StatusOr::new(Block::new(size, alignment).ok_or_else(failure)));
     }
-    ALLOCATOR.get().map_or_else(Function::default, |_| Function::new(&METHODS, allocate as Allocate))
+    ALLOCATOR
+        .get()
+        .map_or_else(Function::default, |_| Function::new(&METHODS, allocate as Allocate))
 }
 
 /// A `CpuMemory`.
@@ -59,7 +65,8 @@ impl Block {
         let layout = Layout::from_size_align(size.max(1), alignment).ok()?;
         // SAFETY: the size is not zero.
         let start = unsafe { allocator.alloc(layout) };
-        (!start.is_null()).then(|| Box::new(Self { methods: &METHODS, start, size, layout, allocator }))
+        (!start.is_null())
+            .then(|| Box::new(Self { methods: &METHODS, start, size, layout, allocator }))
     }
 }
 

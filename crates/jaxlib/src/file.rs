@@ -4,9 +4,9 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
+use object::LittleEndian;
 use object::elf::{DT_SONAME, SHT_DYNSYM, STB_WEAK, Sym64};
 use object::read::elf::{Dyn, Sym};
-use object::LittleEndian;
 use sha2::{Digest, Sha256};
 
 use crate::binary::pin::{self, BUILD, VERSION};
@@ -87,7 +87,8 @@ pub fn check(path: &Path) -> Result<Checked> {
     if hash_of_ends(&file, &head)? != BUILD.ends_sha256 {
         return Err(refusal());
     }
-    let Some(mut index) = Index::decode(&read(&file, BUILD.library_size, index_size as usize)?) else {
+    let Some(mut index) = Index::decode(&read(&file, BUILD.library_size, index_size as usize)?)
+    else {
         bail!(FailedPrecondition, "its index of symbols is damaged; install it again");
     };
     let missing = pin::missing_features().join(", ");

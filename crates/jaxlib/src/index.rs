@@ -9,11 +9,9 @@ use sha2::{Digest, Sha256};
 
 use crate::binary::symbols::NAMES;
 use crate::error::Result;
+use crate::imports;
 
 pub type Elf<'a> = ElfFile64<'a, LittleEndian>;
-
-/// Our name for the slot through which the library calls `getenv`.
-pub const GETENV_SLOT: &str = "getenv@got";
 
 /// How the names in the C APIs of MLIR and its dialects begin.
 const C_APIS: [&str; 4] = ["mlir", "stablehlo", "chlo", "sdy"];
@@ -28,21 +26,28 @@ pub struct Index(HashMap<String, usize>);
 impl Index {
     /// Goes through the whole symbol table, which is too slow for each start.
     pub fn resolve(elf: &Elf) -> Result<Self> {
-        let wanted: std::collections::HashSet<_> = NAMES.iter().map(|name| name.as_bytes()).collect();
+        let wanted: std::collections::HashSet<_> =
+            NAMES.iter().map(|name| name.as_bytes()).collect();
         let mut index = HashMap::new();
         for symbol in elf.symbols().filter(|symbol| symbol.kind() == SymbolKind::Text) {
             let name = symbol.name_bytes()?;
-            let is_wanted = wanted.contains(name) || !name.starts_with(b"_") && is_c_api(symbol.name()?);
-            if is_wanted && index.insert(symbol.name()?.to_owned(), symbol.address() as usize).is_some() {
+            let is_wanted =
+                wanted.contains(name) || !name.starts_with(b"_") && is_c_api(symbol.name()?);
+            if is_wanted
+                && index.insert(symbol.name()?.to_owned(), symbol.address() as usize).is_some()
+            {
                 bail!(Internal, "it has two functions named {}", symbol.name()?);
             }
         }
-        let imports = elf.dynamic_symbol_table();
+        // An import stands for the slot through which the library calls it.
+        let table = elf.dynamic_symbol_table();
         for (offset, relocation) in elf.dynamic_relocations().into_iter().flatten() {
-            if let (RelocationTarget::Symbol(symbol), Some(imports)) = (relocation.target(), &imports)
-                && imports.symbol_by_index(symbol)?.name()? == "getenv"
+            if let (RelocationTarget::Symbol(symbol), Some(table)) = (relocation.target(), &table)
+                && let name = table.symbol_by_index(symbol)?.name()?
+                && imports::NAMES.contains(&name)
+                && index.insert(name.into(), offset as usize).is_some()
             {
-                index.insert(GETENV_SLOT.into(), offset as usize);
+                bail!(Internal, "it has two slots for {name}");
             }
         }
         let index = Self(index);
@@ -53,7 +58,7 @@ impl Index {
     }
 
     pub fn missing(&self) -> Vec<&'static str> {
-        let needed = NAMES.iter().copied().chain([GETENV_SLOT]);
+        let needed = NAMES.iter().copied().chain(imports::NAMES);
         needed.filter(|name| !self.0.contains_key(*name)).collect()
     }
 

@@ -8,8 +8,8 @@
 mod error;
 mod allocator;
 mod binary;
-mod environment;
 mod file;
+mod imports;
 mod index;
 mod pjrt;
 mod table;
@@ -51,13 +51,16 @@ impl Jaxlib {
             std::slice::from_raw_parts((base + index * 4096) as *const u8, page.len()) == page
         };
         if base == 0 || !file.head.chunks(4096).enumerate().all(is_mapped) {
-            bail!(FailedPrecondition, "the library that was opened is not the file that was checked");
+            bail!(
+                FailedPrecondition,
+                "the library that was opened is not the file that was checked"
+            );
         }
         let attached = ATTACHED.get_or_init(|| {
             let address = |name: &str| base + file.index.get(name).expect("`check` found it");
             symbols::bind(address);
-            // SAFETY: this is the pinned library, which leaves that slot writable.
-            unsafe { environment::stand_in(address(index::GETENV_SLOT)) };
+            // SAFETY: this is the pinned library, which leaves those slots writable.
+            unsafe { imports::stand_in(imports::NAMES.map(address)) };
             Self { base, index: file.index }
         });
         if attached.base != base {
@@ -94,7 +97,7 @@ impl Jaxlib {
     /// Gives XLA these flags in place of `XLA_FLAGS`. It can be done once, before the first client.
     /// XLA ends the process on a flag that it does not know.
     pub fn set_flags(&self, flags: &CStr) -> Result<()> {
-        environment::set_flags(flags)
+        imports::set_flags(flags)
     }
 
     /// Has XLA print only from this severity up: 0 is information, 1 a warning and 2 an error.

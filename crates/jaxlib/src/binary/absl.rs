@@ -37,7 +37,10 @@ impl Status {
                 1 => (self.0 >> 2) as c_int,
                 _ => *(self.0 as *const c_int).add(1),
             };
-            Error { code, message: String::from_utf8_lossy(symbols::status_message(self).get()).into() }
+            Error {
+                code,
+                message: String::from_utf8_lossy(symbols::status_message(self).get()).into(),
+            }
         }
     }
 }

@@ -33,7 +33,11 @@ impl<T> Span<T> {
     #[inline]
     pub unsafe fn get<'a>(self) -> &'a [T] {
         // SAFETY: passed on to the caller. C++ may give NULL for no items.
-        if self.size == 0 { &[] } else { unsafe { std::slice::from_raw_parts(self.data, self.size) } }
+        if self.size == 0 {
+            &[]
+        } else {
+            unsafe { std::slice::from_raw_parts(self.data, self.size) }
+        }
     }
 }
 
@@ -78,7 +82,9 @@ impl<T> Deref for Vector<T> {
     #[inline]
     fn deref(&self) -> &[T] {
         // SAFETY: it owns the items between its ends.
-        unsafe { Span::new(self.begin, (self.end.addr() - self.begin.addr()) / size_of::<T>()).get() }
+        unsafe {
+            Span::new(self.begin, (self.end.addr() - self.begin.addr()) / size_of::<T>()).get()
+        }
     }
 }
 

@@ -8,8 +8,8 @@ use std::mem::{MaybeUninit, transmute};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::absl::{EmptyInvocable, IntSet, Status, StatusOr};
-use super::future::{AsyncValue, Future, Waiter};
 use super::cpp::*;
+use super::future::{AsyncValue, Future, Waiter};
 use super::xla::*;
 use crate::error::Result;
 use crate::pjrt::sys::{PJRT_NamedValue, Raw};

@@ -9,7 +9,7 @@ use crate::binary::cpp::{Span, Unique};
 use crate::binary::{symbols, xla};
 use crate::error::Result;
 use crate::pjrt::sys::*;
-use crate::{allocator, environment};
+use crate::{allocator, imports};
 
 /// Its executables share it, since XLA needs it to destroy them.
 pub struct Client(Unique);
@@ -69,7 +69,7 @@ serve! {
         let devices = count(given, "cpu_device_count", MOST_DEVICES)?.unwrap_or(DEFAULT_DEVICES);
         let threads = count(given, "num_threads", MOST_THREADS)?;
         let mut options = xla::ClientOptions::new(devices, allocator::option());
-        let client = environment::with_threads(threads, || symbols::client_create(&mut options));
+        let client = imports::with_threads(threads, || symbols::client_create(&mut options));
         args.client = Arc::into_raw(Arc::new(Client(client?.take()?))).cast_mut().cast();
     }
 
@@ -112,7 +112,12 @@ unsafe fn count(options: &[PJRT_NamedValue], name: &str, most: i64) -> Result<Op
     Ok(Some(option.int64_value as c_int))
 }
 
-fn named(name: &'static CStr, r#type: c_int, int64_value: i64, value_size: usize) -> PJRT_NamedValue {
+fn named(
+    name: &'static CStr,
+    r#type: c_int,
+    int64_value: i64,
+    value_size: usize,
+) -> PJRT_NamedValue {
     PJRT_NamedValue {
         struct_size: size_of::<PJRT_NamedValue>(),
         extension_start: null(),

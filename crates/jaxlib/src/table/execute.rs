@@ -66,14 +66,33 @@ unsafe fn arguments(args: &Args, place: usize) -> SmallVec<[Raw; 16]> {
 }
 
 #[inline]
-unsafe fn run_on_one(args: &Args, executable: &Executable, device: Raw, options: &ExecuteOptions) -> Result<()> {
+unsafe fn run_on_one(
+    args: &Args,
+    executable: &Executable,
+    device: Raw,
+    options: &ExecuteOptions,
+) -> Result<()> {
     let (raw, mut done) = (executable.raw.get(), Optional::new(None));
     // SAFETY: the caller's handles are live, and its lists have room for one device.
     unsafe {
         let arguments = arguments(args, 0);
         let outputs = match executable.devices.size {
-            0 => symbols::execute_portable(raw, Span::of(&arguments), device, options, &mut done, true),
-            _ => symbols::execute_sharded(raw, Span::of(&arguments), device, options, &mut done, true),
+            0 => symbols::execute_portable(
+                raw,
+                Span::of(&arguments),
+                device,
+                options,
+                &mut done,
+                true,
+            ),
+            _ => symbols::execute_sharded(
+                raw,
+                Span::of(&arguments),
+                device,
+                options,
+                &mut done,
+                true,
+            ),
         };
         let outputs = outputs?.take()?;
         check_count(outputs.len(), executable.num_outputs)?;
@@ -93,7 +112,8 @@ unsafe fn run_on_all(args: &Args, executable: &Executable, options: &ExecuteOpti
     unsafe {
         let lists: Vec<_> = (0..count).map(|place| arguments(args, place)).collect();
         let views: Vec<_> = lists.iter().map(|list| VectorView::of(list)).collect();
-        let outputs = symbols::execute_on_all(executable.raw.get(), Span::of(&views), options, &mut done);
+        let outputs =
+            symbols::execute_on_all(executable.raw.get(), Span::of(&views), options, &mut done);
         let (outputs, done) = (outputs?.take()?, done.take().expect("it was asked for"));
         check_count(outputs.len(), count)?;
         check_count(done.len(), count)?;

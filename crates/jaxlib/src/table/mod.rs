@@ -10,7 +10,7 @@ mod event;
 mod executable;
 mod execute;
 mod ffi;
-mod profiler;
+pub mod profiler;
 mod transfer;
 
 use std::ffi::c_void;
@@ -18,6 +18,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::{null, null_mut};
 
 pub use self::execute::on_calling_thread;
+#[cfg(test)]
+pub use self::{buffer::Buffer, client::Client, executable::Executable};
 use crate::binary::pin;
 use crate::error::{Error, Result};
 use crate::pjrt::sys::*;
@@ -96,7 +98,7 @@ type Function = unsafe extern "C" fn(*mut c_void) -> Raw;
 
 /// Tables, which hold pointers only to other statics.
 #[repr(transparent)]
-struct Constant<T>(T);
+pub struct Constant<T>(T);
 
 // SAFETY: nothing that one points at ever changes.
 unsafe impl<T> Sync for Constant<T> {}

@@ -87,10 +87,7 @@ pub struct Profiler {
 
 impl Profiler {
     fn new(options: &[u8]) -> Result<Self> {
-        // `python_tracer_level` set to 0, which overrides any earlier value. There may be no Python.
-        const NO_PYTHON: &[u8] = &[4 << 3, 0];
-        let options = [options, NO_PYTHON].concat();
-        let options = Message::parse(symbols::new_profile_options, "ProfileOptions", &options)?;
+        let options = Message::parse(symbols::new_profile_options, "ProfileOptions", options)?;
         Ok(Self { options, session: None, recorded: cpp::String::default() })
     }
 

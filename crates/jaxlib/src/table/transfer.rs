@@ -159,10 +159,14 @@ unsafe fn host_order(layout: Option<&PJRT_Buffer_MemoryLayout>, rank: usize) -> 
     let row_major = (0..rank as i64).rev();
     let Some(layout) = layout else { return Ok(row_major.collect()) };
     if layout.r#type != LAYOUT_TILED || layout.tiled.num_tiles != 0 {
-        bail!(Unimplemented, "a host layout must be an order of dimensions, with no strides or tiles");
+        bail!(
+            Unimplemented,
+            "a host layout must be an order of dimensions, with no strides or tiles"
+        );
     }
     // SAFETY: passed on to the caller.
-    let order = unsafe { Span::new(layout.tiled.minor_to_major, layout.tiled.minor_to_major_size).get() };
+    let order =
+        unsafe { Span::new(layout.tiled.minor_to_major, layout.tiled.minor_to_major_size).get() };
     if order.len() != rank || !row_major.into_iter().all(|dim| order.contains(&dim)) {
         bail!(InvalidArgument, "{order:?} is not an order of {rank} dimensions");
     }

@@ -1,7 +1,9 @@
-//! Settings that XLA reads only from the environment, which is the host's and stays as it is.
+//! The two imports of the library for which we stand in. No other library sees these.
+//!
+//! XLA reads some settings only from the environment, which is the host's and stays as it is.
 
 use std::cell::RefCell;
-use std::ffi::{CStr, CString, c_char};
+use std::ffi::{CStr, CString, c_char, c_int};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
@@ -14,11 +16,20 @@ thread_local! {
     static THREADS: RefCell<Option<CString>> = const { RefCell::new(None) };
 }
 
+pub const NAMES: [&str; 2] = ["getenv", "Py_IsInitialized"];
+
 /// # Safety
-/// `slot` is where the library keeps the address of `getenv`.
-pub unsafe fn stand_in(slot: usize) {
-    // SAFETY: passed on to the caller.
-    unsafe { AtomicUsize::from_ptr(slot as *mut usize) }.store(getenv as *const () as usize, SeqCst);
+/// `slots` are where the library keeps the addresses of [`NAMES`].
+pub unsafe fn stand_in(slots: [usize; 2]) {
+    for (slot, ours) in slots.into_iter().zip([getenv as *const (), has_python as *const ()]) {
+        // SAFETY: passed on to the caller.
+        unsafe { AtomicUsize::from_ptr(slot as *mut usize) }.store(ours as usize, SeqCst);
+    }
+}
+
+/// The profiler asks before it calls Python. A host's own may be of any version.
+extern "C" fn has_python() -> c_int {
+    0
 }
 
 pub fn set_flags(flags: &CStr) -> Result<()> {
