@@ -32,12 +32,12 @@ impl<T> Span<T> {
     /// Its items outlive `'a`.
     #[inline]
     pub unsafe fn get<'a>(self) -> &'a [T] {
-        // SAFETY: passed on to the caller. C++ may give NULL for no items.
+        // C++ may give NULL for no items.
         if self.size == 0 {
-            &[]
-        } else {
-            unsafe { std::slice::from_raw_parts(self.data, self.size) }
+            return &[];
         }
+        // SAFETY: passed on to the caller.
+        unsafe { std::slice::from_raw_parts(self.data, self.size) }
     }
 }
 

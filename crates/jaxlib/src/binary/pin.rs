@@ -29,7 +29,7 @@ pub const AARCH64: Build = Build {
     wheel_sha256: "59dd1bd6cc5a776a7ac3f80f93db3d960f2bc3c54b263511621732da27d41507",
     library_sha256: "5a11d2a1a7160b0b932dedde378f9358c54b03bc1910a5f1dab32c38c1c4339e",
     library_size: 292_216_760,
-    ends_sha256: "ENDSA",
+    ends_sha256: "1a9db84af282939ba65477688f129c52fc5e2065f8c70b615bda1ce01b16bae5",
 };
 
 /// The build for this machine.

@@ -120,6 +120,8 @@ fn each_format_compiles() {
     /// It leaves out the schedule, which XLA would trust after changing the program.
     #[derive(Message)]
     struct Module {
+        #[prost(string, tag = 1)]
+        name: String,
         #[prost(bytes, repeated, tag = 3)]
         computations: Vec<Vec<u8>>,
         #[prost(bytes, tag = 4)]
