@@ -144,8 +144,8 @@ fn each_format_compiles() {
     type Serialize = extern "C" fn(Span<u8>, Span<u8>, Append, &mut Vec<u8>) -> i8;
     let serialize =
         SETUP.jaxlib.mlir_function("stablehloSerializePortableArtifactFromStringRef").unwrap();
-    let (serialize, mut artifact): (Serialize, _) =
-        (unsafe { std::mem::transmute(serialize) }, Vec::new());
+    let serialize: Serialize = unsafe { std::mem::transmute(serialize) };
+    let mut artifact = Vec::new();
     assert_eq!(serialize(Span::of(ADD.as_bytes()), Span::of(b"1.5.0"), append, &mut artifact), 1);
     assert!(artifact.starts_with(b"ML\xefR"));
     assert_adds(&Program::compile(client(), "mlir", &artifact, &replicas(1)).unwrap());
