@@ -11,6 +11,7 @@ export TOOLS := $(abspath $(TOOLS))
 TEST_JOBS ?= 2
 
 RELEASE := target/release
+PYTHON := $(TOOLS)/python-3.12/bin/python3
 VENV := $(TOOLS)/venv
 CBINDGEN := $(TOOLS)/bin/cbindgen
 JULIAS := $(TOOLS)/julia-1.10 $(TOOLS)/julia-1.12
@@ -60,7 +61,7 @@ test-cuda: test
 	$(VENV)/bin/pytest ffi-tests/cuda/installed.py
 	$(RELEASE)/reactant-extra doctor --platform cuda
 	$(VENV)/bin/pytest ffi-tests/cuda/on_gpu.py
-	$(VENV)/bin/pip install --quiet 'jax[cuda13]==0.10.2'
+	$(VENV)/bin/pip install --quiet 'jax[cuda13]==0.12.2'
 	$(VENV)/bin/python benches/run.py --platform cuda
 
 bench: plugin $(VENV)/ready $(TOOLS)/julia-1.12
@@ -98,8 +99,12 @@ check-platforms:
 $(CBINDGEN):
 	cargo install cbindgen --version 0.29.4 --locked --debug --root $(TOOLS)
 
-$(VENV)/ready: ffi-tests/requirements.txt
-	python3 -m venv $(VENV)
+$(PYTHON):
+	@command -v micromamba >/dev/null || { echo "Install micromamba, or link Python 3.12 as $@"; false; }
+	micromamba create --yes --quiet --prefix $(TOOLS)/python-3.12 --channel conda-forge python=3.12
+
+$(VENV)/ready: ffi-tests/requirements.txt | $(PYTHON)
+	$(PYTHON) -m venv --clear $(VENV)
 	$(VENV)/bin/pip install --quiet --requirement $<
 	touch $@
 

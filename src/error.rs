@@ -78,6 +78,13 @@ impl Display for Error {
 
 impl std::error::Error for Error {}
 
+#[cfg(target_os = "linux")]
+impl From<reactant_jaxlib::Error> for Error {
+    fn from(error: reactant_jaxlib::Error) -> Self {
+        Self::new(Code::try_from(error.code).unwrap_or(Code::Unknown), error.message)
+    }
+}
+
 impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Self {
         use std::io::ErrorKind::*;

@@ -3,18 +3,10 @@
 use std::borrow::Cow;
 use std::ffi::{c_char, c_void};
 
+use super::Call;
 use super::sys::*;
 use crate::error::{Code, Context, Error, Result};
 use crate::host::exceptions;
-
-/// The arguments of a function in a plugin's table.
-///
-/// # Safety
-/// The struct is `repr(C)`, starts with its size, and is what the function in `SLOT` takes.
-pub unsafe trait Call: Copy {
-    const NAME: &str;
-    const SLOT: usize;
-}
 
 type Function = unsafe extern "C-unwind" fn(*mut c_void) -> *mut c_void;
 

@@ -3,10 +3,10 @@
 mod api;
 mod element;
 mod profiler;
-pub mod sys;
 mod value;
 
-pub use api::{Api, Call, Roomy, slice, text};
+pub use api::{Api, Roomy, slice, text};
 pub use element::ElementType;
 pub use profiler::Profiler;
+pub use reactant_pjrt::{Call, sys};
 pub use value::Value;

@@ -27,4 +27,5 @@ pub static COMPILER: Component = Component {
             keep: WORKER_FOLDER,
         },
     ],
+    ..Component::PLAIN
 };

@@ -1,6 +1,6 @@
 //! The pinned wheels that `reactant-extra install` fetches.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::error::Result;
 use crate::host::folders;
@@ -10,6 +10,10 @@ pub struct Component {
     /// The folder's name. It holds the versions, so that releases can share a data folder.
     pub folder: &'static str,
     pub wheels: &'static [Wheel],
+    /// The version of Python that the wheels are for.
+    pub python: &'static str,
+    /// Finishes the unpacked folder, before it is moved into place.
+    pub prepare: fn(&Path) -> Result<()>,
 }
 
 pub struct Wheel {
@@ -19,23 +23,14 @@ pub struct Wheel {
     pub platform: &'static str,
     pub sha256_x86_64: &'static str,
     pub sha256_aarch64: &'static str,
-    /// Only files whose path starts with this are unpacked.
+    /// Only files whose path starts with this are unpacked, and the licences.
     pub keep: &'static str,
 }
 
-pub static CPU: Component = Component {
-    folder: "xla-cpu-pjrt-0.0.1",
-    wheels: &[Wheel {
-        package: "xla-cpu-pjrt",
-        version: "0.0.1",
-        platform: "manylinux_2_27",
-        sha256_x86_64: "55837b6b7b47daa717f2d9a5a03563ea0ceaa338d06a81a1e2d3f060d960decc",
-        sha256_aarch64: "8f613be6e891858f40d64f9799319502fff42689661944fc18a6ffd8210b30c9",
-        keep: "",
-    }],
-};
-
 impl Component {
+    /// The defaults.
+    pub const PLAIN: Self = Self { folder: "", wheels: &[], python: "3.11", prepare: |_| Ok(()) };
+
     /// Where it is, or would be, installed. The folder exists only when it is complete.
     pub fn dir(&self) -> Result<PathBuf> {
         Ok(folders::data()?.join(std::env::consts::ARCH).join(self.folder))

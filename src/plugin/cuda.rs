@@ -18,6 +18,7 @@ pub static CUDA_PLUGIN: KnownPlugin = KnownPlugin {
     setting: crate::host::settings::CUDA_PLUGIN,
     component: &CUDA,
     library: "jax_plugins/xla_cuda13/xla_cuda_plugin.so",
+    beside: &["xla_cuda_plugin.so"],
 };
 
 /// NVIDIA's versions are those of the CUDA toolkit 13.2.2. An older cuBLAS can give wrong results on
@@ -122,4 +123,5 @@ static CUDA: Component = Component {
             keep: "",
         },
     ],
+    ..Component::PLAIN
 };

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use super::{CPU, Component};
 use crate::error::Result;
 use crate::host::folders;
+use crate::host::os::jaxlib::pin;
 use crate::host::settings::{self, PathSetting};
 
 pub struct KnownPlugin {
@@ -14,13 +15,17 @@ pub struct KnownPlugin {
     pub component: &'static Component,
     /// The library, within the component's folder.
     pub library: &'static str,
+    /// Its names beside this library.
+    pub beside: &'static [&'static str],
 }
 
 pub static CPU_PLUGIN: KnownPlugin = KnownPlugin {
     name: "cpu",
     setting: settings::CPU_PLUGIN,
     component: &CPU,
-    library: "xla_plugins/xla_cpu_pjrt/xla_cpu_pjrt.so",
+    library: pin::LIBRARY,
+    // Under jaxlib's own name, JAX could find it on the search path. The other is OpenXLA's plugin.
+    beside: &["jaxlib_cpu.so", "xla_cpu_pjrt.so"],
 };
 
 impl KnownPlugin {
@@ -38,15 +43,7 @@ impl KnownPlugin {
             }
             return Ok(std::path::absolute(path)?);
         }
-        let file_name = Path::new(self.library).file_name().expect("it names a file");
-        let own = folders::own_file();
-        let folder = own.as_deref().and_then(Path::parent);
-        // The archive has the command in bin, and the library and its plugin in lib.
-        let lib =
-            folder.filter(|folder| folder.ends_with("bin")).map(|bin| bin.with_file_name("lib"));
-        let beside = folder.into_iter().chain(lib.as_deref()).map(|folder| folder.join(file_name));
-        let installed = self.component.dir().ok().map(|dir| dir.join(self.library));
-        let places: Vec<_> = beside.chain(installed).collect();
+        let places = self.places();
         if let Some(found) = places.iter().find(|place| place.exists()) {
             return Ok(found.clone());
         }
@@ -56,5 +53,17 @@ impl KnownPlugin {
             Err(unpublished) => format!("{unpublished}. Build a plugin and set {setting} to it"),
         };
         bail!(NotFound, "found no {name} plugin. Tried {setting} (not set){tried}. {advice}")
+    }
+
+    /// Where it may be, if the setting does not say.
+    pub(super) fn places(&self) -> Vec<PathBuf> {
+        let own = folders::own_file();
+        let folder = own.as_deref().and_then(Path::parent);
+        // The archive has the command in bin, and the library and its plugin in lib.
+        let lib =
+            folder.filter(|folder| folder.ends_with("bin")).map(|bin| bin.with_file_name("lib"));
+        let folders = folder.into_iter().chain(lib.as_deref());
+        let beside = folders.flat_map(|folder| self.beside.iter().map(|name| folder.join(name)));
+        beside.chain(self.component.dir().ok().map(|dir| dir.join(self.library))).collect()
     }
 }

@@ -16,6 +16,7 @@ pub static XPROF: Component = Component {
         sha256_aarch64: "19fdb27f9fc9b65ec96b15d20105c632eea9c275c4d9f679e83a7056d3cbc1f7",
         keep: XPROF_LIBRARY,
     }],
+    ..Component::PLAIN
 };
 
 /// XLA's parser and printer, which only jaxlib offers, and what that imports.
@@ -47,4 +48,5 @@ pub static HLO_TOOLKIT: Component = Component {
             keep: "",
         },
     ],
+    ..Component::PLAIN
 };

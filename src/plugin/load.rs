@@ -9,6 +9,7 @@ use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 
 use super::flags::{are_flags, current_flags};
+use super::jaxlib::{self, Jaxlib};
 use super::trial::Timeout;
 use super::{CPU_PLUGIN, open, trial};
 use crate::error::{Context, Result};
@@ -20,6 +21,8 @@ use crate::pjrt::{Api, Value};
 
 pub struct Plugin {
     pub api: Api,
+    /// The library behind the table, if that is our own.
+    pub jaxlib: Option<&'static Jaxlib>,
     /// Unknown for a table that the host gave us.
     pub path: Option<PathBuf>,
     /// Tells this build from any other, if it came from a file.
@@ -88,7 +91,8 @@ impl Plugin {
             return Ok(plugin);
         }
         // Any other client would take hold of its device.
-        let (make_client, flags) = (is_for_cpu(path), current_flags());
+        let (make_client, flags) =
+            (jaxlib::recognize(path)?.is_some() || is_for_cpu(path), current_flags());
         let is_proven = trial::run(path, make_client, timeout)?;
         // This closure takes the whole claim, and so keeps it while an abandoned load goes on.
         let load = move || Self::load_untried(&{ claim }.0, log::plugin_severity());
@@ -106,7 +110,7 @@ impl Plugin {
 
     /// For a process that may be lost.
     pub fn load_untried(path: &Path, log_severity: usize) -> Result<&'static Self> {
-        let api = signals::preserved(|| open::table(open::library(path)?, log_severity))?;
+        let api = signals::preserved(|| open::api(path, log_severity))?;
         tracing::info!("loaded {}, with PJRT {:?}", path.display(), api.version());
         Ok(Self::intern(api, Some(path.into())))
     }
@@ -125,7 +129,9 @@ impl Plugin {
         let mut loaded = LOADED.lock();
         loaded.iter().copied().find(|plugin| plugin.api == api).unwrap_or_else(|| {
             let (tried_flags, flags, shown_flags, initialized) = Default::default();
-            let plugin = Self { api, path, build, tried_flags, flags, shown_flags, initialized };
+            let jaxlib = jaxlib::loaded().filter(|jaxlib| jaxlib.table() == api.table());
+            let plugin =
+                Self { api, jaxlib, path, build, tried_flags, flags, shown_flags, initialized };
             let plugin = &*Box::leak(Box::new(plugin));
             loaded.push(plugin);
             plugin
@@ -193,7 +199,18 @@ impl Plugin {
             let ours = if are_flags(own) { ours() } else { String::new() };
             CString::new([ours.as_bytes(), own].concat()).expect("a variable has no NUL")
         });
-        imports::with_variable(self.api.code_address(), c"XLA_FLAGS", shown, create)
+        let Some(jaxlib) = self.jaxlib else {
+            return imports::with_variable(self.code_address(), c"XLA_FLAGS", shown, create);
+        };
+        if let Err(reason) = jaxlib.set_flags(shown) {
+            tracing::info!("{self} has read XLA_FLAGS by itself: {reason}");
+        }
+        create()
+    }
+
+    /// An address in the library that has XLA's code.
+    pub fn code_address(&self) -> usize {
+        self.jaxlib.map_or_else(|| self.api.code_address(), Jaxlib::address)
     }
 
     pub fn attributes(&self) -> Result<Vec<(String, Value)>> {

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use object::{FileKind, Object, ReadCache};
 
+use super::jaxlib;
 use crate::error::{Context, Error, Result};
 use crate::host::os::imports;
 use crate::host::os::library::Library;
@@ -42,7 +43,16 @@ fn explain(path: &Path, cause: &str) -> Error {
     }
 }
 
-/// From here on, the plugin logs only from `log_severity` up.
+/// Opens it and takes its table. From here on, the plugin logs only
+/// from `log_severity` up.
+pub fn api(path: &Path, log_severity: usize) -> Result<Api> {
+    match jaxlib::recognize(path)? {
+        // SAFETY: the table is a static.
+        Some(file) => unsafe { Api::new(jaxlib::load(path, file, log_severity)?.table()) },
+        None => table(library(path)?, log_severity),
+    }
+}
+
 pub fn table(library: Library, log_severity: usize) -> Result<Api> {
     type GetPjrtApi = unsafe extern "C-unwind" fn() -> *const PJRT_Api;
     let Some(symbol) = library.symbol(c"GetPjrtApi") else {

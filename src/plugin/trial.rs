@@ -7,7 +7,7 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use super::open;
+use super::{jaxlib, open};
 use crate::error::{Error, Result};
 use crate::host;
 use crate::host::exceptions;
@@ -143,12 +143,17 @@ fn steps(path: &Path, make_client: bool, enter: impl Fn(&str)) -> Result<()> {
     let unless_orderly =
         |error: Error| if exceptions::caught(&error) { Err(error) } else { Ok(()) };
     enter("its constructors");
-    let library = match open::library(path) {
-        Ok(library) => library,
+    let api = match jaxlib::recognize(path) {
+        Ok(None) => open::library(path).map(|library| {
+            enter("GetPjrtApi");
+            open::table(library, LOG_SEVERITY)
+        }),
+        _ => open::api(path, LOG_SEVERITY).map(Ok),
+    };
+    let api = match api {
+        Ok(api) => api?,
         Err(error) => return unless_orderly(error),
     };
-    enter("GetPjrtApi");
-    let api = open::table(library, LOG_SEVERITY)?;
     enter("PJRT_Plugin_Initialize");
     if let Err(error) = open::initialize(api) {
         return unless_orderly(error);

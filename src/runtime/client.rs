@@ -152,6 +152,7 @@ impl Client {
         handlers::attach(plugin.api, &client.platform);
         if client.is_cpu
             && plugin.path.is_some()
+            && plugin.jaxlib.is_none()
             && let Err(reason) = host::memory_pool::attach(plugin.api.table() as usize)
         {
             tracing::info!("{plugin} runs without the memory pool: {reason}");

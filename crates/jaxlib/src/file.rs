@@ -46,7 +46,8 @@ pub fn prepare(path: &Path) -> Result<()> {
     if ends != BUILD.ends_sha256 {
         bail!(Internal, "the hash of its ends is {ends}, which is not the pinned one");
     }
-    Ok(file.write_all_at(&index.encode(), BUILD.library_size)?)
+    file.write_all_at(&index.encode(), BUILD.library_size)?;
+    Ok(file.sync_all()?)
 }
 
 /// The places to change in the file's data, and their new bytes.

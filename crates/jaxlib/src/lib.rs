@@ -11,7 +11,6 @@ mod binary;
 mod file;
 mod imports;
 mod index;
-mod pjrt;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -21,14 +20,14 @@ use std::ffi::{CStr, c_int, c_void};
 use std::ptr::NonNull;
 use std::sync::{Once, OnceLock};
 
+use reactant_pjrt::sys::PJRT_Api;
+
 pub use self::binary::pin;
 use self::binary::symbols;
 pub use self::error::{Error, Result};
 pub use self::file::{Checked, check, prepare};
 use self::index::Index;
-use self::pjrt::sys::PJRT_Api;
-pub use self::pjrt::{PJRT_Buffer_DynamicDimensionIndices, PJRT_Buffer_UnpaddedDimensions, sys};
-pub use self::table::on_calling_thread;
+pub use self::table::{on_calling_thread, on_own_thread};
 
 /// The loaded library. A process has one.
 pub struct Jaxlib {

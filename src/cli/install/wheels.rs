@@ -39,7 +39,7 @@ pub fn install(component: &Component, on_disk: &[PathBuf]) -> Result<PathBuf> {
 }
 
 fn assemble(component: &Component, on_disk: &[PathBuf], work: &Path) -> Result<PathBuf> {
-    let files = if on_disk.is_empty() { download(component.wheels, work)? } else { on_disk.into() };
+    let files = if on_disk.is_empty() { download(component, work)? } else { on_disk.into() };
     let hashes =
         files.iter().map(|file| sha256(file).context(|| format!("cannot read {}", file.display())));
     let hashes = hashes.collect::<Result<Vec<_>>>()?;
@@ -59,21 +59,22 @@ fn assemble(component: &Component, on_disk: &[PathBuf], work: &Path) -> Result<P
         };
         unpack(wheel, &files[index], &unpacked).context(|| format!("cannot unpack {package}"))?;
     }
+    (component.prepare)(&unpacked).context(|| format!("cannot prepare {}", component.folder))?;
     Ok(unpacked)
 }
 
 /// pip knows the user's mirror, proxy and certificates.
-fn download(wheels: &[Wheel], work: &Path) -> Result<Vec<PathBuf>> {
+fn download(component: &Component, work: &Path) -> Result<Vec<PathBuf>> {
     let (requirements, destination) = (work.join("requirements.txt"), work.join("wheels"));
     let mut pip = pip_command();
     pip.args(["download", "--disable-pip-version-check", "--require-hashes"]);
-    pip.args(["--no-deps", "--only-binary=:all:", "--python-version=3.11"]);
+    pip.args(["--no-deps", "--only-binary=:all:", "--python-version", component.python]);
     pip.arg("--requirement").arg(&requirements).arg("--dest").arg(&destination);
     if !io::stderr().is_terminal() {
         pip.arg("--quiet");
     }
     let mut lines = String::new();
-    for wheel in wheels {
+    for wheel in component.wheels {
         eprintln!("Downloading {} {}", wheel.package, wheel.version);
         lines +=
             &format!("{}=={} --hash=sha256:{}\n", wheel.package, wheel.version, wheel.sha256()?);
@@ -121,8 +122,9 @@ fn unpack(wheel: &Wheel, file: &Path, destination: &Path) -> io::Result<()> {
         .with_message(wheel.package);
     for index in 0..archive.len() {
         let entry = archive.by_index(index)?;
-        let wanted =
-            |name: &PathBuf| entry.is_file() && name.to_string_lossy().starts_with(wheel.keep);
+        let is_kept =
+            |name: &str| name.starts_with(wheel.keep) || name.contains(".dist-info/licenses/");
+        let wanted = |name: &PathBuf| entry.is_file() && is_kept(&name.to_string_lossy());
         let Some(name) = entry.enclosed_name().filter(wanted) else {
             bar.inc(entry.size());
             continue;

@@ -28,6 +28,10 @@ impl Library {
         Ok(NonNull::new(handle).map(Self).ok_or_else(cause))
     }
 
+    pub fn handle(self) -> *mut c_void {
+        self.0.as_ptr()
+    }
+
     pub fn symbol(self, name: &CStr) -> Option<NonNull<c_void>> {
         // SAFETY: the handle is never closed.
         NonNull::new(unsafe { libc::dlsym(self.0.as_ptr(), name.as_ptr()) })

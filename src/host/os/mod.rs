@@ -16,6 +16,8 @@ pub mod system;
 pub mod thread_variable;
 #[cfg(target_os = "linux")]
 pub use elf::has_constant;
+#[cfg(target_os = "linux")]
+pub use reactant_jaxlib as jaxlib;
 #[cfg(not(target_os = "linux"))]
 mod not_linux;
 #[cfg(not(target_os = "linux"))]

@@ -63,6 +63,10 @@ pub mod library {
             })
         }
 
+        pub fn handle(self) -> *mut c_void {
+            std::ptr::null_mut()
+        }
+
         pub fn symbol(self, name: &CStr) -> Option<NonNull<c_void>> {
             // SAFETY: any symbol has an address.
             NonNull::new(*unsafe { self.0.get::<*mut c_void>(name) }.ok()?)

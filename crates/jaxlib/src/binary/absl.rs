@@ -7,7 +7,7 @@ use std::ptr::null_mut;
 use super::cpp::Span;
 use super::symbols;
 use crate::error::{Error, Result};
-use crate::pjrt::sys::Raw;
+use reactant_pjrt::sys::Raw;
 
 /// An odd word is a bare code, shifted by two. An even one points at a count and then the code.
 #[repr(transparent)]

@@ -7,7 +7,7 @@ use std::ops::Deref;
 use std::ptr::{NonNull, null_mut};
 
 use super::symbols;
-use crate::pjrt::sys::Raw;
+use reactant_pjrt::sys::Raw;
 
 /// An `absl::Span`, a `string_view` or an `MlirStringRef`.
 #[repr(C)]

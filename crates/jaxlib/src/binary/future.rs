@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU16, AtomicU32, AtomicUsize};
 use super::absl::Status;
 use super::symbols;
 use crate::error::Result;
-use crate::pjrt::sys::Raw;
+use reactant_pjrt::sys::Raw;
 
 #[repr(C)]
 pub struct Future {

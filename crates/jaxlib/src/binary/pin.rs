@@ -2,8 +2,11 @@
 
 pub const VERSION: &str = "0.12.2";
 
-/// The wheel's tags, less the architecture. The library uses no Python, so any version would do.
-pub const PYTHON: &str = "cp312";
+/// Where it is installed.
+pub const FOLDER: &str = "jaxlib-0.12.2";
+
+/// The wheel's Python, and its platform less the architecture.
+pub const PYTHON: &str = "3.12";
 pub const PLATFORM: &str = "manylinux_2_27";
 
 /// The library's path in the wheel.

@@ -12,7 +12,7 @@ use super::cpp::*;
 use super::future::{AsyncValue, Future, Waiter};
 use super::xla::*;
 use crate::error::Result;
-use crate::pjrt::sys::{PJRT_NamedValue, Raw};
+use reactant_pjrt::sys::{PJRT_NamedValue, Raw};
 
 macro_rules! symbols {
     (

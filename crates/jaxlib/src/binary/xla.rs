@@ -9,7 +9,7 @@ use super::absl::{HashTable, IntSet, StatusOr};
 use super::cpp::{DESTROY, Function, Plain, Shared, Span, String, Unique, call_virtual};
 use super::symbols;
 use crate::error::Result;
-use crate::pjrt::sys::Raw;
+use reactant_pjrt::sys::Raw;
 
 /// Declares types of which we know only the size and the destructor.
 macro_rules! opaque {
@@ -181,12 +181,19 @@ pub struct MemoryMethods<T> {
 }
 
 #[repr(C)]
+pub enum ExecutionMode {
+    Default,
+    Synchronous,
+    Asynchronous,
+}
+
+#[repr(C)]
 pub struct ExecuteOptions {
     launch_id: c_int,
     /// From `context` to `hlo_output_callbacks`.
     unused: [usize; 9],
     major_to_minor_callbacks: bool,
-    mode: c_int,
+    mode: ExecutionMode,
     profile: usize,
     not_donatable: IntSet,
     /// From `execution_stream_id` to `call_location`.
@@ -198,13 +205,12 @@ pub struct ExecuteOptions {
 
 impl ExecuteOptions {
     #[inline]
-    pub fn new(launch_id: c_int, on_calling_thread: bool, not_donatable: IntSet) -> Self {
-        let (default, synchronous) = (0, 1);
+    pub fn new(launch_id: c_int, mode: ExecutionMode, not_donatable: IntSet) -> Self {
         Self {
             launch_id,
             unused: [0; _],
             major_to_minor_callbacks: false,
-            mode: if on_calling_thread { synchronous } else { default },
+            mode,
             profile: 0,
             not_donatable,
             unused_too: [0; _],

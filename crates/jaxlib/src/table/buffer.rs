@@ -6,8 +6,7 @@ use super::serve;
 use crate::binary::cpp::Unique;
 use crate::binary::{symbols, xla};
 use crate::error::Result;
-use crate::pjrt::sys::*;
-use crate::pjrt::{PJRT_Buffer_DynamicDimensionIndices, PJRT_Buffer_UnpaddedDimensions};
+use reactant_pjrt::sys::*;
 
 /// The lists that PJRT lends to the caller live as long as the buffer.
 pub struct Buffer {

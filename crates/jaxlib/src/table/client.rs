@@ -8,8 +8,8 @@ use super::{Constant, serve};
 use crate::binary::cpp::{Span, Unique};
 use crate::binary::{symbols, xla};
 use crate::error::Result;
-use crate::pjrt::sys::*;
 use crate::{allocator, imports};
+use reactant_pjrt::sys::*;
 
 /// Its executables share it, since XLA needs it to destroy them.
 pub struct Client(Unique);

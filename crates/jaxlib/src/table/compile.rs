@@ -7,7 +7,7 @@ use crate::binary::cpp::{Optional, Span, Unique};
 use crate::binary::symbols;
 use crate::binary::xla::{BorrowedModule, CompileOptions, Computation, LoadOptions, Message};
 use crate::error::Result;
-use crate::pjrt::sys::*;
+use reactant_pjrt::sys::*;
 
 serve! {
     fn PJRT_Client_Compile(args) {

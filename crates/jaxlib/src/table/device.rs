@@ -4,7 +4,7 @@ use super::serve;
 use crate::binary::cpp::{Span, call_virtual};
 use crate::binary::{symbols, xla};
 use crate::error::Result;
-use crate::pjrt::sys::*;
+use reactant_pjrt::sys::*;
 
 /// Where a buffer goes: to `memory`, or else to that of `device`. Each is NULL or live.
 #[inline]

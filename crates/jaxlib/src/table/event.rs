@@ -4,7 +4,7 @@ use std::mem::ManuallyDrop;
 
 use super::{into_error, serve};
 use crate::binary::future::Event;
-use crate::pjrt::sys::*;
+use reactant_pjrt::sys::*;
 
 serve! {
     fn PJRT_Event_Destroy(args) {

@@ -11,7 +11,7 @@ use crate::binary::cpp::{self, Span, Unique, Vector};
 use crate::binary::symbols;
 use crate::binary::xla::{self, Costs, HloProtoOptions, Message};
 use crate::error::Result;
-use crate::pjrt::sys::*;
+use reactant_pjrt::sys::*;
 
 /// A `PJRT_LoadedExecutable` and its `PJRT_Executable`s are references to one of these.
 pub struct Executable {

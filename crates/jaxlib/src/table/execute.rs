@@ -12,23 +12,32 @@ use crate::binary::absl::IntSet;
 use crate::binary::cpp::{Optional, Span, Unique, Vector, VectorView};
 use crate::binary::future::Future;
 use crate::binary::symbols;
-use crate::binary::xla::ExecuteOptions;
+use crate::binary::xla::{ExecuteOptions, ExecutionMode};
 use crate::error::Result;
-use crate::pjrt::sys::*;
+use reactant_pjrt::sys::*;
 
 type Args = PJRT_LoadedExecutable_Execute;
 
-static ON_CALLING_THREAD: Constant<PJRT_Extension_Base> = {
+const MARK: PJRT_Extension_Base = {
     const EXTENSION_UNKNOWN: c_int = 11;
     let struct_size = size_of::<PJRT_Extension_Base>();
-    Constant(PJRT_Extension_Base { struct_size, r#type: EXTENSION_UNKNOWN, next: null() })
+    PJRT_Extension_Base { struct_size, r#type: EXTENSION_UNKNOWN, next: null() }
 };
+
+/// These are told apart by their addresses.
+static MARKS: Constant<[PJRT_Extension_Base; 2]> = Constant([MARK; 2]);
 
 /// As the `extension_start` of a `PJRT_ExecuteOptions`, it runs a program for one device on the
 /// caller's thread. One that has to wait for its arguments, or for an earlier program, is queued.
 #[inline]
 pub fn on_calling_thread() -> *const PJRT_Extension_Base {
-    &ON_CALLING_THREAD.0
+    &MARKS.0[0]
+}
+
+/// In the same place, it leaves a program to XLA's threads, however cheap XLA takes it to be.
+#[inline]
+pub fn on_own_thread() -> *const PJRT_Extension_Base {
+    &MARKS.0[1]
 }
 
 serve! {
@@ -53,8 +62,12 @@ unsafe fn options(given: &PJRT_ExecuteOptions) -> Result<ExecuteOptions> {
     let kept = Span::new(given.non_donatable_input_indices, given.num_non_donatable_input_indices);
     // SAFETY: the caller's list is valid.
     let kept: SmallVec<[c_int; 16]> = unsafe { kept.get() }.iter().map(|&i| i as c_int).collect();
-    let is_inline = given.extension_start == on_calling_thread();
-    Ok(ExecuteOptions::new(given.launch_id, is_inline, IntSet::new(&kept)?))
+    let mode = match given.extension_start {
+        mark if mark == on_calling_thread() => ExecutionMode::Synchronous,
+        mark if mark == on_own_thread() => ExecutionMode::Asynchronous,
+        _ => ExecutionMode::Default,
+    };
+    Ok(ExecuteOptions::new(given.launch_id, mode, IntSet::new(&kept)?))
 }
 
 /// XLA's buffers for the device at `place` in the caller's lists.

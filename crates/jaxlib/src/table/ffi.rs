@@ -7,7 +7,7 @@ use crate::binary::cpp::Span;
 use crate::binary::symbols;
 use crate::binary::xla::{FfiError, FfiHandler};
 use crate::error::Error;
-use crate::pjrt::sys::*;
+use reactant_pjrt::sys::*;
 
 #[repr(C)]
 pub struct Extension {

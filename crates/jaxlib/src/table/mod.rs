@@ -17,13 +17,13 @@ use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::{null, null_mut};
 
-pub use self::execute::on_calling_thread;
+pub use self::execute::{on_calling_thread, on_own_thread};
 #[cfg(test)]
 pub use self::{buffer::Buffer, client::Client, executable::Executable};
 use crate::binary::pin;
 use crate::error::{Error, Result};
-use crate::pjrt::sys::*;
-use crate::pjrt::*;
+use reactant_pjrt::Call;
+use reactant_pjrt::sys::*;
 
 /// The body of the function that takes these arguments.
 trait Serve: Call {

@@ -8,7 +8,7 @@ use crate::binary::cpp::{self, Span};
 use crate::binary::symbols;
 use crate::binary::xla::{Message, Session};
 use crate::error::{Error, Result};
-use crate::pjrt::sys::{PJRT_Extension_Base, Raw};
+use reactant_pjrt::sys::{PJRT_Extension_Base, Raw};
 
 pub const EXTENSION_PROFILER: c_int = 1;
 

@@ -15,7 +15,7 @@ use crate::binary::future::Event;
 use crate::binary::symbols;
 use crate::binary::xla::{self, Literal, Message, Shape};
 use crate::error::Result;
-use crate::pjrt::sys::*;
+use reactant_pjrt::sys::*;
 
 serve! {
     // Whatever the caller allows, the data is copied before this returns.

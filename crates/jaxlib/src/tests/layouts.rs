@@ -68,7 +68,11 @@ fn objects_have_the_sizes_that_their_constructors_fill() {
     );
     assert_eq!(filled.next_multiple_of(16), size_of::<CompileOptions>());
 
-    let options = ExecuteOptions::new(1, true, IntSet::new(&[1, 2, 3, 4, 5]).unwrap());
+    let options = ExecuteOptions::new(
+        1,
+        crate::binary::xla::ExecutionMode::Synchronous,
+        IntSet::new(&[1, 2, 3, 4, 5]).unwrap(),
+    );
     let filled = extent(
         "_ZN3xla14ExecuteOptionsC2ERKS0_",
         bytes_of(&options),

@@ -16,9 +16,9 @@ use std::sync::{LazyLock, Mutex};
 use etcetera::BaseStrategy;
 
 use crate::binary::cpp::Span;
-use crate::pjrt::sys::*;
-use crate::pjrt::*;
 use crate::{Error, Jaxlib, Result, pin};
+use reactant_pjrt::Call;
+use reactant_pjrt::sys::*;
 
 const S8: c_int = 2;
 const S32: c_int = 4;

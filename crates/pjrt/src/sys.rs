@@ -13,12 +13,12 @@ macro_rules! sized_structs {
         #[allow(non_camel_case_types)]
         pub struct $name {
             pub struct_size: usize,
-            pub extension_start: *const $crate::pjrt::sys::PJRT_Extension_Base,
+            pub extension_start: *const $crate::sys::PJRT_Extension_Base,
             $(pub $field: $type),*
         }
         $(
             // SAFETY: the layout and the slot are tested against the header.
-            unsafe impl $crate::pjrt::Call for $name {
+            unsafe impl $crate::Call for $name {
                 const NAME: &str = stringify!($name);
                 const SLOT: usize = $slot;
             }
@@ -233,6 +233,10 @@ sized_structs! {
     PJRT_Buffer_Destroy = 58 { buffer: Raw }
     PJRT_Buffer_ElementType = 59 { buffer: Raw, r#type: c_int }
     PJRT_Buffer_Dimensions = 60 { buffer: Raw, dims: *const i64, num_dims: usize }
+    PJRT_Buffer_UnpaddedDimensions = 61 { buffer: Raw, unpadded_dims: *const i64, num_dims: usize }
+    PJRT_Buffer_DynamicDimensionIndices = 62 {
+        buffer: Raw, dynamic_dim_indices: *const usize, num_dynamic_dims: usize,
+    }
     PJRT_Buffer_Memory = 66 { buffer: Raw, memory: Raw }
     PJRT_Buffer_IsDeleted = 68 { buffer: Raw, is_deleted: bool }
     PJRT_Buffer_CopyToDevice = 69 { buffer: Raw, dst_device: Raw, dst_buffer: Raw }
