@@ -14,6 +14,7 @@ RELEASE := target/release
 PYTHON := $(TOOLS)/python-3.12/bin/python3
 VENV := $(TOOLS)/venv
 CBINDGEN := $(TOOLS)/bin/cbindgen
+OLD_PLUGIN := $(TOOLS)/xla-cpu-pjrt
 JULIAS := $(TOOLS)/julia-1.10 $(TOOLS)/julia-1.12
 
 .PHONY: example build plugin compiler inspection header lint tools test test-cuda bench
@@ -48,7 +49,7 @@ lint: $(CBINDGEN) $(VENV)/ready
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy
 
-tools: plugin compiler inspection $(VENV)/ready $(JULIAS)
+tools: plugin compiler inspection $(VENV)/ready $(OLD_PLUGIN) $(JULIAS)
 
 # A file stays in one process, since its tests share what its fixtures build. Files start in
 # order: sorted by their number of tests, the few slow ones would come last and run alone.
@@ -107,6 +108,10 @@ $(VENV)/ready: ffi-tests/requirements.txt | $(PYTHON)
 	$(PYTHON) -m venv --clear $(VENV)
 	$(VENV)/bin/pip install --quiet --requirement $<
 	touch $@
+
+# The tests' example of a plugin that a user names. It also has PJRT's header.
+$(OLD_PLUGIN): | $(VENV)/ready
+	$(VENV)/bin/pip install --quiet --no-deps --target $@ xla-cpu-pjrt==0.0.1
 
 $(TOOLS)/julia-%:
 	@command -v micromamba >/dev/null || { echo "Install micromamba, or link Julia $*'s folder as $@"; false; }

@@ -49,14 +49,12 @@ for file in pkgconfig/reactant-extra.pc cmake/ReactantExtra/ReactantExtraConfig{
 done
 
 if (($# == 2)); then
-  # XLA is under this licence, and its wheel does not hold the text.
-  licence=${APACHE_LICENSE:-/usr/share/common-licenses/Apache-2.0}
-  [[ -f $licence ]] || fail "set APACHE_LICENSE to the full path of the Apache License 2.0's text"
   wheel=$(target/release/reactant-extra install cpu)
   wheel=${wheel#Installed in }
-  cp "$wheel/xla_plugins/xla_cpu_pjrt/xla_cpu_pjrt.so" "$root/lib"
-  install -D --mode=644 "$licence" "$root/share/doc/xla-cpu-pjrt/LICENSE"
-  cp "$wheel"/*.dist-info/METADATA "$root/share/doc/xla-cpu-pjrt"
+  cp "$wheel/jaxlib/libjax_common.so" "$root/lib/jaxlib_cpu.so"
+  install -D --mode=644 --target-directory "$root/share/doc/jaxlib" "$wheel"/*.dist-info/licenses/*
+  echo "lib/jaxlib_cpu.so is libjax_common.so of ${wheel##*/}, changed to load without Python:
+its Python imports are weak, it has another soname, and an index follows it." >"$root/share/doc/jaxlib/CHANGES.txt"
 fi
 
 tar --create --gzip --sort=name --owner=0 --group=0 --file "$work/archive" --directory "$work" "$name"

@@ -15,13 +15,13 @@ from support.harness import CPU_PLUGIN, DATA, run
 from support.library import COMMAND
 
 PLUGIN = CPU_PLUGIN.relative_to(DATA.parent)
-FOLDER = PLUGIN.parents[2]
+FOLDER = PLUGIN.parents[1]
 
 
 @pytest.fixture(scope="module")
 def wheel(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheel")
-    run(sys.executable, "-m", "pip", "download", "--no-deps", "xla-cpu-pjrt==0.0.1", "-d", folder,
+    run(sys.executable, "-m", "pip", "download", "--no-deps", "jaxlib==0.12.2", "-d", folder,
         timeout=500)  # fmt: skip
     [wheel] = folder.iterdir()
     yield wheel

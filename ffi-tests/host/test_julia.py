@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from support.faults import copy
-from support.harness import CPU_PLUGIN, JULIA_VERSIONS, TESTS, build, julia, run
+from support.harness import OLD_PLUGIN, JULIA_VERSIONS, TESTS, build, julia, run
 from support.library import LIBRARY
 
 
@@ -58,7 +58,7 @@ def test_50_gb_of_dropped_results(case, pace):
 
 
 def test_ctrl_c_in_a_load_and_a_compile(case, fake):
-    case("ctrl_c_in_a_load_and_a_compile", REACTANT_CPU_PLUGIN=fake, FAKE_PLUGIN_WRAPS=CPU_PLUGIN)
+    case("ctrl_c_in_a_load_and_a_compile", REACTANT_CPU_PLUGIN=fake, FAKE_PLUGIN_WRAPS=OLD_PLUGIN)
 
 
 def test_the_trial_sees_the_hosts_python(case, fake):

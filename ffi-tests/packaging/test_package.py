@@ -148,7 +148,7 @@ def test_pkg_config(user, archive):
 def test_find_package_with_the_bundled_plugin(user):
     bundle = package(user.folder, "--with-cpu-plugin")
     root = user.unpack(bundle)
-    assert "Apache License" in (root / "share/doc/xla-cpu-pjrt/LICENSE").read_text()
+    assert "Apache License" in (root / "share/doc/jaxlib/LICENSE.txt").read_text()
     example = root / "share/doc/reactant-extra/examples/find-package"
     user.runs_the_example(user.cmake(example, f"-DCMAKE_PREFIX_PATH={root}"))
     user.runs_a_program_with(root / "bin/reactant-extra")

@@ -8,17 +8,15 @@ from pathlib import Path
 
 import jaxlib
 import pytest
-from support.harness import CPU_WHEEL, run
+from support.harness import PJRT_HEADER, run
 from support.library import ROOT
 
 PRELUDE = """
 #![allow(warnings)]
-mod pjrt {
-    pub unsafe trait Call { const NAME: &str; const SLOT: usize; }
-    #[macro_use] #[path = "ROOT/src/pjrt/sys.rs"] pub mod sys;
-}
+pub unsafe trait Call { const NAME: &str; const SLOT: usize; }
+#[macro_use] #[path = "ROOT/crates/pjrt/src/sys.rs"] pub mod sys;
 #[path = "ROOT/src/handlers/sys.rs"] mod ffi;
-use {ffi::*, pjrt::{Call, sys::*}};
+use {ffi::*, sys::*};
 fn size<S, F>(_: fn(&S) -> &F) -> usize { size_of::<F>() }
 """
 CONSTANTS = {
@@ -36,8 +34,8 @@ CONSTANTS = {
 
 def assertions():
     """Pairs of a C expression and the Rust one that must equal it."""
-    for file, macro in [("pjrt", "sized_structs"), ("handlers", "structs")]:
-        text = (ROOT / f"src/{file}/sys.rs").read_text()
+    for file, macro in [("crates/pjrt/src", "sized_structs"), ("src/handlers", "structs")]:
+        text = (ROOT / f"{file}/sys.rs").read_text()
         body = re.search(rf"^{macro}! {{(.*?)^}}", text, re.S | re.M)[1]
         for name, slot, members in re.findall(r"(\w+)( = \d+)? {(.*?)}", body, re.S):
             struct = f"{name}_Args" if slot else name
@@ -71,7 +69,7 @@ def checks(tmp_path_factory):
 
 def compiles(checks):
     headers = [
-        CPU_WHEEL / "include/pjrt_c_api.h",
+        PJRT_HEADER,
         Path(jaxlib.__path__[0]) / "include/xla/ffi/api/c_api.h",
     ]
     includes = "".join(f'#include "{header}"\n' for header in headers)

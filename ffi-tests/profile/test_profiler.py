@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from jax.profiler import ProfileData
-from support.harness import CPU_PLUGIN, DATA, build, isolated, run
+from support.harness import OLD_PLUGIN, DATA, build, isolated, run
 from support.library import COMMAND, Client, Failure, download, lib, raw, take_bytes, take_text
 
 DOUBLE = """module @double {
@@ -287,7 +287,7 @@ def test_xprof_captures_from_the_server(client, tmp_path):
 
 
 def test_a_plugins_events_join_ours(tmp_path):
-    flags = "-shared", "-fPIC", f'-DREAL_PLUGIN="{CPU_PLUGIN}"'
+    flags = "-shared", "-fPIC", f'-DREAL_PLUGIN="{OLD_PLUGIN}"'
     with_plugin(
         plugin=build("profile/profiling_plugin.c", tmp_path, *flags, link=False), folder=tmp_path
     )

@@ -1,5 +1,4 @@
 // An XLA FFI handler that counts its calls, and a way to give it to a plugin behind the library's back.
-#include <dlfcn.h>
 #include <pjrt_c_api.h>
 #include <string.h>
 
@@ -40,9 +39,8 @@ typedef struct {
   PJRT_Error *(*register_handler)(Registration *);
 } FfiExtension;
 
-bool register_directly(const char *plugin, const char *name) {
-  const PJRT_Api *(*get)(void) = dlsym(dlopen(plugin, RTLD_NOW), "GetPjrtApi");
-  PJRT_Extension_Base *extension = get()->extension_start;
+bool register_directly(const PJRT_Api *api, const char *name) {
+  PJRT_Extension_Base *extension = api->extension_start;
   while (extension->type != PJRT_Extension_Type_FFI) extension = extension->next;
   Registration args = {sizeof args, name, strlen(name), count, "Host", 4, 0};
   return !((FfiExtension *)extension)->register_handler(&args);

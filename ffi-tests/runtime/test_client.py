@@ -20,6 +20,8 @@ from support.library import (
 )
 
 PATH = bytes(CPU_PLUGIN)
+# It gives XLA something to say.
+CHATTY = {"TF_CPP_VMODULE": "cpu_client=1"}
 
 
 def test_devices(client):
@@ -84,13 +86,13 @@ def test_the_search_for_the_cpu_plugin(tmp_path):
     }
 
     message = run(example, env=env, status=1).stderr
-    for place in ("REACTANT_CPU_PLUGIN", tmp_path / CPU_PLUGIN.name, tmp_path / "data"):
+    for place in ("REACTANT_CPU_PLUGIN", tmp_path / "jaxlib_cpu.so", tmp_path / "data"):
         assert str(place) in message
     assert "reactant-extra install cpu" in message
     done = run(example, env=env | {"REACTANT_CPU_PLUGIN": CPU_PLUGIN})
     assert (done.stdout, done.stderr) == ("11 22 33\n", "")
 
-    (tmp_path / CPU_PLUGIN.name).symlink_to(CPU_PLUGIN)
+    (tmp_path / "jaxlib_cpu.so").symlink_to(CPU_PLUGIN)
     assert run(example, env=env).stdout == "11 22 33\n"
     wrong = run(example, env=env | {"REACTANT_CPU_PLUGIN": tmp_path / "absent.so"}, status=1)
     assert "absent.so, which does not exist" in wrong.stderr
@@ -109,15 +111,15 @@ def test_the_search_for_the_cpu_plugin(tmp_path):
 def test_logging(setup, env, ours, xla):
     script = f"from support.library import *\n{setup}\nClient()"
     log = run(
-        sys.executable, "-c", script, env={"REACTANT_LOG": env}, cwd=ROOT / "ffi-tests"
+        sys.executable, "-c", script, env={"REACTANT_LOG": env, **CHATTY}, cwd=ROOT / "ffi-tests"
     ).stderr
-    assert ("loaded" in log, "cpu_device_count" in log, bool(log)) == (ours, xla, ours or xla)
+    assert ("loaded" in log, "for CPU created" in log, bool(log)) == (ours, xla, ours or xla)
 
 
 def test_the_users_own_log_level_holds():
-    script, env = "from support.library import *; Client()", {"TF_CPP_MIN_LOG_LEVEL": 0}
+    script, env = "from support.library import *; Client()", {"TF_CPP_MIN_LOG_LEVEL": 0, **CHATTY}
     done = run(sys.executable, "-c", script, env=env, cwd=ROOT / "ffi-tests")
-    assert "cpu_device_count" in done.stderr
+    assert "for CPU created" in done.stderr
 
 
 def test_the_environment_is_left_alone(tmp_path):
@@ -128,7 +130,7 @@ def test_the_environment_is_left_alone(tmp_path):
 
 def test_a_library_in_a_folder_named_bin_looks_beside_itself(tmp_path):
     (folder := tmp_path / "bin").mkdir()
-    (folder / CPU_PLUGIN.name).symlink_to(CPU_PLUGIN)
+    (folder / "jaxlib_cpu.so").symlink_to(CPU_PLUGIN)
     shutil.copy(LIBRARY, folder)
     env = {"XDG_DATA_HOME": tmp_path, "LD_LIBRARY_PATH": folder, "REACTANT_CPU_PLUGIN": None}
     assert run(build("../examples/add.c", tmp_path), env=env).stdout == "11 22 33\n"

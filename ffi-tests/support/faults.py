@@ -5,7 +5,7 @@ import re
 import shutil
 from pathlib import Path
 
-from support.harness import CPU_PLUGIN, CPU_WHEEL, build
+from support.harness import OLD_PLUGIN, PJRT_HEADER, build
 from support.library import Client, lib
 
 
@@ -23,7 +23,7 @@ def copy(fake, folder, name="fake.so"):
 
 def slot(function):
     """The offset of a function in PJRT's table."""
-    header = (CPU_WHEEL / "include/pjrt_c_api.h").read_text()
+    header = PJRT_HEADER.read_text()
     return 40 + 8 * re.findall(r"_PJRT_API_STRUCT_FIELD\((PJRT_\w+)\);", header).index(function)
 
 
@@ -32,7 +32,7 @@ def load(path):
 
 
 def wrapping(fake, folder, words):
-    os.environ.update(FAKE_PLUGIN=words, FAKE_PLUGIN_WRAPS=str(CPU_PLUGIN))
+    os.environ.update(FAKE_PLUGIN=words, FAKE_PLUGIN_WRAPS=str(OLD_PLUGIN))
     os.environ["REACTANT_CPU_PLUGIN"] = str(copy(fake, folder))
     return Client()
 

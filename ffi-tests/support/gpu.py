@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from subprocess import PIPE, Popen
 
-from support.harness import CPU_PLUGIN, TESTS, build
+from support.harness import OLD_PLUGIN, TESTS, build
 from support.library import Client, int64s, lib
 
 
@@ -16,7 +16,7 @@ def build_stand_ins(folder):
     headers = Path(find_spec("jaxlib").origin).parent / "include"
     shared = ["-shared", "-fPIC"]
     build("cuda/driver.c", folder, *shared, link=False, name="libcuda.so.1")
-    flags = [*shared, "-isystem", headers, f'-DWRAPPED="{CPU_PLUGIN}"']
+    flags = [*shared, "-isystem", headers, f'-DWRAPPED="{OLD_PLUGIN}"']
     plugin = build("cuda/plugin.c", folder, *flags, link=False)
     return {"LD_LIBRARY_PATH": str(folder), "REACTANT_CUDA_PLUGIN": str(plugin)}
 

@@ -13,8 +13,10 @@ from support.library import RELEASE, ROOT
 TESTS = ROOT / "ffi-tests"
 TOOLS = Path(os.environ.get("TOOLS", ROOT / "target/tools"))
 DATA = Path(os.environ.get("XDG_DATA_HOME", Path.home() / ".local/share")) / "reactant-extra"
-CPU_WHEEL = DATA / platform.machine() / "xla-cpu-pjrt-0.0.1/xla_plugins/xla_cpu_pjrt"
-CPU_PLUGIN = CPU_WHEEL / "xla_cpu_pjrt.so"
+CPU_PLUGIN = DATA / platform.machine() / "jaxlib-0.12.2/jaxlib/libjax_common.so"
+# OpenXLA's own plugin. It exports GetPjrtApi, so the fakes wrap it, and it comes with the header.
+OLD_PLUGIN = TOOLS / "xla-cpu-pjrt/xla_plugins/xla_cpu_pjrt/xla_cpu_pjrt.so"
+PJRT_HEADER = OLD_PLUGIN.parent / "include/pjrt_c_api.h"
 JULIA_VERSIONS = ["1.10", "1.12"]
 
 
@@ -40,7 +42,7 @@ def build(source, folder, *flags, link=True, name=None):
     libraries = [f"-L{RELEASE}", "-lReactantExtra", f"-Wl,-rpath,{RELEASE}"] if link else []
     run(
         *compiler, "-g", "-O1", "-Wall", "-Wextra", "-Werror", f"-I{ROOT}/include",
-        f"-I{TESTS}/support", "-isystem", CPU_WHEEL / "include", source, "-o", output, *flags,
+        f"-I{TESTS}/support", "-isystem", PJRT_HEADER.parent, source, "-o", output, *flags,
         *libraries, "-lm", "-ldl", "-pthread",
     )  # fmt: skip
     return output

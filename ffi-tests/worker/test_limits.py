@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.faults import wrapping
-from support.harness import CPU_PLUGIN, TESTS, isolated, run
+from support.harness import OLD_PLUGIN, TESTS, isolated, run
 from support.library import COMMAND, LIBRARY, Client, Failure, lib, raw
 from support.processes import children, descriptors, eventually, is_running
 from support.programs import ADD, FATAL, bytecode, doubles
@@ -212,7 +212,7 @@ os.fork()
 print(flush=True)
 sys.stdin.read()
 """
-    env = {"REACTANT_CPU_PLUGIN": fake, "FAKE_PLUGIN_WRAPS": CPU_PLUGIN}
+    env = {"REACTANT_CPU_PLUGIN": fake, "FAKE_PLUGIN_WRAPS": OLD_PLUGIN}
     env = {**os.environ, **env, "FAKE_PLUGIN": "hang@compile"}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", script], cwd=TESTS, env=env, **pipes) as host:

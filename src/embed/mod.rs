@@ -227,7 +227,7 @@ impl Programs {
         let source = Source::new(function.specialize(shapes.iter().map(Shape::dims))?.as_bytes())?;
         let executable = Executable::compile(&device.client, source, Options::portable())?;
         let signature = executable.signature()?;
-        if signature.results != signature.parameters {
+        if signature.results != signature.parameters || !signature.dynamic_results.is_empty() {
             bail!(
                 InvalidArgument,
                 "the program must return the new value of each argument, in order"

@@ -29,7 +29,7 @@ pub fn optimized(executable: &Executable, style: Style) -> Result<String> {
     let options = executable.options.clone().with_dumps(dump.options(style, Stage::After));
     if style == Style::Full
         && let Ok(bytes) = executable.pjrt.serialize()
-        && let Ok(resolved) = options.resolve(client, &executable.source)
+        && let Ok(resolved) = options.resolve(client)
         && PjrtExecutable::deserialize_with(client, &bytes, &resolved).is_ok()
         && let Ok(text) = dump.text(Stage::After)
     {

@@ -4,6 +4,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use once_cell::sync::OnceCell;
+use smallvec::SmallVec;
 
 use super::global_shapes::GlobalShapes;
 use super::transfer::resized;
@@ -252,10 +253,24 @@ impl Slot {
     }
 
     fn result<'a>(&self, buffers: impl Iterator<Item = &'a Arc<Buffer>>) -> Result<Array> {
+        let buffers = SmallVec::<[_; 8]>::from_iter(buffers);
+        // The program has set its size.
+        if let Some(short) = buffers.iter().find(|buffer| buffer.shape != self.padded) {
+            if *self.shape != *self.padded || buffers.iter().any(|other| other.shape != short.shape)
+            {
+                bail!(Unimplemented, "a result of dynamic size must be whole on each device");
+            }
+            let shards = buffers.iter().copied().cloned().collect();
+            return Ok(Array {
+                shape: short.shape.clone(),
+                placement: self.placement.clone(),
+                shards,
+            });
+        }
         let trim = |(buffer, shape): (&Arc<Buffer>, &Arc<Shape>)| {
             if *shape == self.padded { Ok(buffer.clone()) } else { resized(buffer, shape) }
         };
-        let shards = buffers.zip(&self.shards).map(trim).collect::<Result<_>>()?;
+        let shards = buffers.into_iter().zip(&self.shards).map(trim).collect::<Result<_>>()?;
         Ok(Array { shape: self.shape.clone(), placement: self.placement.clone(), shards })
     }
 }

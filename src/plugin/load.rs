@@ -165,10 +165,6 @@ impl Plugin {
             .context(|| format!("cannot initialize {self}"))
     }
 
-    pub fn is_unchanged_on_disk(&self) -> bool {
-        self.build.is_some() && self.build == self.path.as_deref().and_then(identify)
-    }
-
     /// Readies it for a new client.
     pub fn prepare(&self) -> Result<()> {
         if self.flags.get().is_none()

@@ -40,7 +40,6 @@ pub mod debug {
     pub const GPU_KERNEL_CACHE_FILE: u32 = 306;
     pub const GPU_AUTOTUNE_CACHE_DIR: u32 = 310;
     pub const GPU_AUTOTUNE_CACHE_MODE: u32 = 324;
-    pub const CPU_MAX_ISA: u32 = 333;
     pub const ENZYME_COMMS: u32 = 429;
     /// Each an [`ExtraOption`](super::ExtraOption).
     pub const EXTRA_OPTIONS: u32 = 500;

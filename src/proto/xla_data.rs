@@ -64,6 +64,10 @@ super::messages! {
 }
 
 impl ShapeProto {
+    pub fn is_dynamic(&self) -> bool {
+        self.is_dynamic_dimension.contains(&true)
+    }
+
     pub fn is_tuple(&self) -> bool {
         self.element_type == 13
     }

@@ -119,6 +119,9 @@ impl Client {
         host::callback::refuse("make a client")?;
         plugin.prepare()?;
         handlers::register_builtins()?;
+        if let Some(Err(reason)) = plugin.jaxlib.map(host::memory_pool::attach) {
+            tracing::info!("{plugin} runs without the memory pool: {reason}");
+        }
 
         let values: Vec<_> = options.iter().map(|(name, value)| value.to_pjrt(name)).collect();
         let args = PJRT_Client_Create {
@@ -150,13 +153,6 @@ impl Client {
         };
         client.describe().context(doing)?;
         handlers::attach(plugin.api, &client.platform);
-        if client.is_cpu
-            && plugin.path.is_some()
-            && plugin.jaxlib.is_none()
-            && let Err(reason) = host::memory_pool::attach(plugin.api.table() as usize)
-        {
-            tracing::info!("{plugin} runs without the memory pool: {reason}");
-        }
         Ok(client)
     }
 

@@ -117,7 +117,8 @@ impl Device {
         // SAFETY: the client keeps its devices alive.
         let stats = match unsafe { self.client.api().call(args) } {
             Err(_) if self.client.is_cpu => {
-                let (usage, pool) = (&self.usage, memory_pool::stats());
+                let (usage, pool) =
+                    (&self.usage, self.client.plugin.jaxlib.and(memory_pool::stats()));
                 PJRT_Device_MemoryStats {
                     num_allocs: usage.allocations.load(Relaxed) as i64,
                     bytes_in_use: usage.bytes.load(Relaxed) as i64,

@@ -3,14 +3,12 @@
 use std::sync::Arc;
 
 use super::compile::unsupported::Target;
-use super::execute::calling_thread;
-use super::execute::long_loops::{self, QueueBlocker};
+use super::execute::thread::Thread;
 use super::{Client, Device, Options, PjrtExecutable, Signature, Source, compile};
 use crate::compiler::export::{self, Exported};
 use crate::compiler::mlir::MlirModule;
 use crate::error::{Code, Context, Result};
 use crate::host;
-use crate::host::os::thread_variable::ThreadVariable;
 
 /// XLA recurses over nested loops. A host's thread may have a small stack, so it takes only so many.
 const SHALLOW: usize = 8;
@@ -24,8 +22,7 @@ pub struct Executable {
     pub num_results: usize,
     /// Unknown if the plugin does not show its optimized programs.
     pub(super) signature: Option<Signature>,
-    pub(super) blocker: Option<QueueBlocker>,
-    pub(super) inline_switch: Option<ThreadVariable>,
+    pub(super) thread: Thread,
     pub(crate) source: Arc<Source>,
     pub(crate) options: Options,
 }
@@ -79,28 +76,19 @@ impl Executable {
             );
         }
         let devices = pjrt.devices()?;
-        let may_run_long = pjrt.client.is_cpu
-            && devices.len() <= 1
-            && signature.as_ref().is_some_and(|signature| {
-                pjrt.is_deep
-                    || signature.loop_rounds.is_none_or(|rounds| rounds > long_loops::FEW_ROUNDS)
-            });
-        // A plugin that takes no handlers can have no blocker, and still runs the program.
-        let blocker = may_run_long.then(|| QueueBlocker::new(&pjrt.client).ok()).flatten();
-        let mut executable = Self {
+        let choose = |signature| Thread::choose(&pjrt, signature, devices.len());
+        let thread = signature.as_ref().map_or(Thread::Any, choose);
+        Ok(Self {
             pjrt,
             devices,
             num_replicas,
             num_partitions,
             num_results,
             signature,
-            blocker,
-            inline_switch: None,
+            thread,
             source,
             options,
-        };
-        executable.inline_switch = calling_thread::switch_for(&executable);
-        Ok(executable)
+        })
     }
 
     #[inline]

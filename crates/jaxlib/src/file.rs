@@ -9,9 +9,9 @@ use object::elf::{DT_SONAME, SHT_DYNSYM, STB_WEAK, Sym64};
 use object::read::elf::{Dyn, Sym};
 use sha2::{Digest, Sha256};
 
-use crate::binary::pin::{self, BUILD, VERSION};
 use crate::error::Result;
 use crate::index::{Elf, Index};
+use crate::pin::{self, BUILD, VERSION};
 
 /// A host that imports JAX later would bind to any library that has the wheel's soname. This one
 /// takes its place, so it cannot be longer.

@@ -1,22 +1,21 @@
-//! Reuse of the CPU plugin's aligned blocks.
+//! The allocator of the CPU client's buffers and scratch memory.
 //!
 //! `malloc` maps each large block afresh, and a large program then spends most of its time in page
-//! faults. We point the plugin's own import slots for aligned allocation at an arena on huge pages,
-//! and at a cache for the smallest blocks. No other library's allocations change.
+//! faults. So large blocks come from an arena on huge pages, and the smallest from a cache.
 
 mod arena;
-mod hooks;
 mod small;
 
+use std::alloc::{GlobalAlloc, Layout, System};
 use std::ffi::c_void;
 use std::ops::Range;
-use std::sync::OnceLock;
 use std::time::Duration;
 
+use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 
 use super::housekeeping::Housekeeping;
-use super::os::elf;
+use super::os::jaxlib::Jaxlib;
 use crate::error::Result;
 use arena::{Arena, GRANULE, PAGE};
 
@@ -32,37 +31,22 @@ static TRIM: Housekeeping = Housekeeping::new("reactant-trim", Duration::from_mi
 struct Pool {
     addresses: Range<usize>,
     arena: Mutex<Arena>,
-    original: hooks::Allocator,
 }
 
-static POOL: OnceLock<Pool> = OnceLock::new();
+static POOL: OnceCell<Pool> = OnceCell::new();
 
-/// Has the loaded library that contains `address` allocate from the pool.
-pub fn attach(address: usize) -> Result<()> {
-    if !super::settings::uses_memory_pool() {
-        bail!(Cancelled, "REACTANT_MEMORY_POOL is 0");
-    }
-    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
-    let _lock = ONE_AT_A_TIME.lock();
-    let slots = elf::import_slots(address, hooks::NAMES)?;
-    let ours = hooks::addresses();
-    let targets = slots.each_ref().map(|slots| slots.first().map_or(0, elf::Slot::get));
-    if targets == ours {
-        return Ok(());
-    }
-    let original = hooks::Allocator::at(targets)?;
-    if POOL.get().is_none() {
-        let addresses = reserve()?;
-        let arena = Mutex::new(Arena::new(addresses.len()));
-        POOL.get_or_init(|| Pool { addresses, arena, original });
-    }
-    if pool().original.addresses != targets {
-        bail!(Unimplemented, "the plugin uses another allocator than an earlier one");
-    }
-    for (slots, function) in slots.iter().zip(ours) {
-        slots.iter().try_for_each(|slot| slot.set(function))?;
-    }
-    Ok(())
+/// Has the clients that are made from now on allocate from the pool.
+pub fn attach(jaxlib: &Jaxlib) -> Result<()> {
+    static ATTACHED: OnceCell<()> = OnceCell::new();
+    let attach = || {
+        if !super::settings::uses_memory_pool() {
+            bail!(Cancelled, "REACTANT_MEMORY_POOL is 0");
+        }
+        let new =
+            |addresses: Range<usize>| Pool { arena: Arena::new(addresses.len()).into(), addresses };
+        Ok(jaxlib.set_allocator(POOL.get_or_try_init(|| reserve().map(new))?)?)
+    };
+    ATTACHED.get_or_try_init(attach).copied()
 }
 
 /// The pool's figures, once a plugin uses it.
@@ -95,32 +79,39 @@ fn reserve() -> Result<Range<usize>> {
     }
 }
 
-#[inline]
-fn pool() -> &'static Pool {
-    POOL.get().expect("the pool is made before any slot points at it")
+// SAFETY: each of the three sources gives aligned blocks that are apart, and gets its own back.
+unsafe impl GlobalAlloc for Pool {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        if let Some(size) = small::Size::of(layout) {
+            return size.allocate();
+        }
+        if layout.size() >= SMALLEST
+            && layout.align() <= PAGE
+            && let Some(offset) =
+                self.arena.lock().allocate(layout.size(), |range| self.release(range))
+        {
+            return (self.addresses.start + offset) as *mut u8;
+        }
+        // SAFETY: passed on to the caller.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        if self.addresses.contains(&(block as usize)) {
+            self.arena.lock().free(block as usize - self.addresses.start);
+            return TRIM.schedule();
+        }
+        // SAFETY: `alloc` chose by the same layout.
+        unsafe {
+            match small::Size::of(layout) {
+                Some(size) => size.free(block),
+                None => System.dealloc(block, layout),
+            }
+        }
+    }
 }
 
 impl Pool {
-    #[inline]
-    fn allocate(&self, alignment: usize, size: usize) -> Option<*mut c_void> {
-        if size < SMALLEST || alignment > PAGE {
-            return None;
-        }
-        let offset = self.arena.lock().allocate(size, |range| self.release(range))?;
-        Some((self.addresses.start + offset) as *mut c_void)
-    }
-
-    /// Says whether the block was the arena's.
-    #[inline]
-    fn free(&self, block: *mut c_void) -> bool {
-        let is_ours = self.addresses.contains(&(block as usize));
-        if is_ours {
-            self.arena.lock().free(block as usize - self.addresses.start);
-            TRIM.schedule();
-        }
-        is_ours
-    }
-
     fn release(&self, range: Range<usize>) {
         let start = (self.addresses.start + range.start) as *mut c_void;
         // SAFETY: the arena, which is locked, has no block in this part of our mapping.
@@ -130,7 +121,7 @@ impl Pool {
 
 fn trim() -> bool {
     let rounds = if memory_is_short() { 0 } else { IDLE_ROUNDS };
-    pool().arena.lock().trim(rounds, |range| pool().release(range))
+    POOL.get().is_some_and(|pool| pool.arena.lock().trim(rounds, |range| pool.release(range)))
 }
 
 /// Whether the machine, or the container, has under a tenth of its memory left.

@@ -1,10 +1,10 @@
 //! Each thread's few small, aligned blocks, kept for its next execution.
 //!
 //! glibc serves an aligned request by splitting a larger chunk under its heap's lock, which takes a
-//! fifth of a tiny program's time. These are real `malloc` blocks, so anybody may free them.
+//! fifth of a tiny program's time.
 
+use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
-use std::ffi::c_void;
 use std::ptr::null_mut;
 
 /// XLA's alignment, and the step between sizes.
@@ -12,9 +12,13 @@ const LINE: usize = 64;
 const SIZES: usize = 16;
 const MOST_BYTES_OF_A_SIZE: usize = 32 << 10;
 
+/// The size of a small block, in lines.
+#[derive(Clone, Copy)]
+pub struct Size(usize);
+
 /// Blocks of one size, linked through their first word.
 struct Stack {
-    top: Cell<*mut c_void>,
+    top: Cell<*mut u8>,
     bytes: Cell<usize>,
 }
 
@@ -25,52 +29,52 @@ thread_local! {
         const { Cache([const { Stack { top: Cell::new(null_mut()), bytes: Cell::new(0) } }; SIZES]) };
 }
 
-/// The size to ask for, so that the block can later serve the same request.
-#[inline]
-pub fn round_up(size: usize) -> usize {
-    if size < SIZES * LINE { size.next_multiple_of(LINE) } else { size }
-}
-
-#[inline]
-pub fn take(alignment: usize, size: usize) -> Option<*mut c_void> {
-    let lines = size.div_ceil(LINE);
-    if alignment > LINE || lines >= SIZES {
-        return None;
+impl Size {
+    #[inline]
+    pub fn of(layout: Layout) -> Option<Self> {
+        let lines = layout.size().div_ceil(LINE);
+        (layout.align() <= LINE && (1..SIZES).contains(&lines)).then_some(Self(lines))
     }
-    CACHE.try_with(|cache| cache.pop(lines)).ok()?
-}
 
-/// Says whether the block was kept.
-///
-/// # Safety
-/// `block` is NULL or glibc's, and its owner is done with it.
-#[inline]
-pub unsafe fn keep(block: *mut c_void) -> bool {
-    if !(block as usize).is_multiple_of(LINE) {
-        return false;
+    fn layout(self) -> Layout {
+        Layout::from_size_align(self.0 * LINE, LINE).expect("it is small")
     }
-    // SAFETY: passed on to the caller. NULL has the size 0.
-    let lines = unsafe { libc::malloc_usable_size(block) } / LINE;
-    let push = |cache: &Cache| {
-        let Stack { top, bytes } = &cache.0[lines];
-        let has_room = bytes.get() < MOST_BYTES_OF_A_SIZE;
-        if has_room {
-            // SAFETY: the block is aligned, has at least a line, and is now ours.
-            unsafe { block.cast::<*mut c_void>().write(top.replace(block)) };
-            bytes.set(bytes.get() + lines * LINE);
+
+    #[inline]
+    pub fn allocate(self) -> *mut u8 {
+        let kept = CACHE.try_with(|cache| cache.pop(self)).ok().flatten();
+        // SAFETY: the size is not zero.
+        kept.unwrap_or_else(|| unsafe { System.alloc(self.layout()) })
+    }
+
+    /// # Safety
+    /// `block` came from [`Self::allocate`] with this size, and its owner is done with it.
+    #[inline]
+    pub unsafe fn free(self, block: *mut u8) {
+        let push = |cache: &Cache| {
+            let Stack { top, bytes } = &cache.0[self.0];
+            let has_room = bytes.get() < MOST_BYTES_OF_A_SIZE;
+            if has_room {
+                // SAFETY: the block is aligned, has at least a line, and is now ours.
+                unsafe { block.cast::<*mut u8>().write(top.replace(block)) };
+                bytes.set(bytes.get() + self.0 * LINE);
+            }
+            has_room
+        };
+        if CACHE.try_with(push) != Ok(true) {
+            // SAFETY: passed on to the caller.
+            unsafe { System.dealloc(block, self.layout()) }
         }
-        has_room
-    };
-    (1..SIZES).contains(&lines) && CACHE.try_with(push) == Ok(true)
+    }
 }
 
 impl Cache {
     #[inline]
-    fn pop(&self, lines: usize) -> Option<*mut c_void> {
-        let Stack { top, bytes } = &self.0[lines];
+    fn pop(&self, size: Size) -> Option<*mut u8> {
+        let Stack { top, bytes } = &self.0[size.0];
         (!top.get().is_null()).then(|| {
-            bytes.set(bytes.get() - lines * LINE);
-            // SAFETY: `keep` wrote the link.
+            bytes.set(bytes.get() - size.0 * LINE);
+            // SAFETY: `free` wrote the link.
             top.replace(unsafe { *top.get().cast() })
         })
     }
@@ -78,10 +82,10 @@ impl Cache {
 
 impl Drop for Cache {
     fn drop(&mut self) {
-        for lines in 0..SIZES {
-            while let Some(block) = self.pop(lines) {
-                // SAFETY: the block is glibc's, and ours.
-                unsafe { libc::free(block) };
+        for size in (1..SIZES).map(Size) {
+            while let Some(block) = self.pop(size) {
+                // SAFETY: the block is ours, and came from the system with this layout.
+                unsafe { System.dealloc(block, size.layout()) };
             }
         }
     }

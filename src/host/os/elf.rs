@@ -16,23 +16,15 @@ const SLOT_TYPES: [RelocationType; 2] = match cfg!(target_arch = "aarch64") {
     false => [R_X86_64_GLOB_DAT, R_X86_64_JUMP_SLOT],
 };
 
-/// Libraries that never free a block which their caller got from `aligned_alloc`.
-const SYSTEM_LIBRARIES: [&str; 8] =
-    ["libc.", "libm.", "libdl.", "librt.", "libpthread.", "libstdc++.", "libgcc_s.", "ld-linux"];
-
 type Rela = Rela64<NativeEndian>;
 
-pub struct Slot {
+struct Slot {
     value: &'static AtomicUsize,
     read_only: bool,
 }
 
 impl Slot {
-    pub fn get(&self) -> usize {
-        self.value.load(SeqCst)
-    }
-
-    pub fn set(&self, function: usize) -> Result<()> {
+    fn set(&self, function: usize) -> Result<()> {
         // Slots share pages, which one thread must not protect while another writes.
         static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
         let _lock = ONE_AT_A_TIME.lock();
@@ -56,22 +48,9 @@ fn page_size() -> usize {
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
 }
 
-/// The slots of each of `names` in the library that contains `address`, which stays loaded. It is an
-/// error if a block could be freed other than through such a slot.
-pub fn import_slots<const N: usize>(address: usize, names: [&CStr; N]) -> Result<[Vec<Slot>; N]> {
-    let library = Library::of_plugin(address)?;
-    for (_, offset) in library.dynamic().filter(|&(tag, _)| tag == DT_NEEDED) {
-        let needed = library.string(offset).to_string_lossy();
-        if !SYSTEM_LIBRARIES.iter().any(|system| needed.starts_with(system)) {
-            bail!(Unimplemented, "the plugin may share blocks with {needed}");
-        }
-    }
-    library.slots(names)
-}
-
 /// Has the library that contains `address`, which stays loaded, call `function` in place of `name`.
 pub fn redirect(address: usize, name: &CStr, function: usize) -> Result<()> {
-    let [slots] = Library::of_plugin(address)?.slots([name])?;
+    let slots = Library::of_plugin(address)?.slots(name)?;
     slots.iter().try_for_each(|slot| slot.set(function))
 }
 
@@ -89,14 +68,13 @@ pub fn has_constant(address: usize, text: &CStr) -> bool {
 }
 
 #[derive(Clone, Copy)]
-pub struct Library {
+struct Library {
     base: usize,
-    pub tls_module: usize,
     headers: &'static [Elf64_Phdr],
 }
 
 impl Library {
-    pub fn containing(address: usize) -> Option<Self> {
+    fn containing(address: usize) -> Option<Self> {
         unsafe extern "C" fn visit(
             info: *mut libc::dl_phdr_info,
             _: usize,
@@ -107,11 +85,7 @@ impl Library {
                 let (address, found) = &mut *search.cast::<(usize, Option<Library>)>();
                 let headers =
                     std::slice::from_raw_parts((*info).dlpi_phdr, (*info).dlpi_phnum.into());
-                let library = Library {
-                    base: (*info).dlpi_addr as usize,
-                    tls_module: (*info).dlpi_tls_modid,
-                    headers,
-                };
+                let library = Library { base: (*info).dlpi_addr as usize, headers };
                 *found = library.contains(*address).then_some(library);
                 found.is_some().into()
             }
@@ -127,7 +101,7 @@ impl Library {
             .ok_or_else(|| error!(NotFound, "the plugin is not a shared library"))
     }
 
-    pub fn segments(self, kind: u32) -> impl Iterator<Item = Range<usize>> {
+    fn segments(self, kind: u32) -> impl Iterator<Item = Range<usize>> {
         self.headers.iter().filter(move |header| header.p_type == kind).map(move |header| {
             let start = self.base + header.p_vaddr as usize;
             start..start + header.p_memsz as usize
@@ -179,14 +153,13 @@ impl Library {
             })
     }
 
-    fn slots<const N: usize>(self, names: [&CStr; N]) -> Result<[Vec<Slot>; N]> {
-        let mut slots = [const { Vec::new() }; N];
-        for (name, rela) in self.imports() {
-            let Some(index) = names.iter().position(|wanted| *wanted == name) else { continue };
+    fn slots(self, name: &CStr) -> Result<Vec<Slot>> {
+        let mut slots = Vec::new();
+        for (_, rela) in self.imports().filter(|&(import, _)| import == name) {
             if !SLOT_TYPES.contains(&rela.r_type(NativeEndian, false)) {
                 bail!(Unimplemented, "the plugin keeps a pointer to {name:?} in its data");
             }
-            slots[index].push(self.slot(name, rela)?);
+            slots.push(self.slot(name, rela)?);
         }
         Ok(slots)
     }

@@ -3,7 +3,7 @@
 pub mod subnormals;
 
 #[cfg(target_os = "linux")]
-pub mod elf;
+mod elf;
 #[cfg(target_os = "linux")]
 pub mod imports;
 #[cfg(target_os = "linux")]
@@ -12,8 +12,6 @@ pub mod limits;
 pub mod signals;
 #[cfg(target_os = "linux")]
 pub mod system;
-#[cfg(target_os = "linux")]
-pub mod thread_variable;
 #[cfg(target_os = "linux")]
 pub use elf::has_constant;
 #[cfg(target_os = "linux")]

@@ -50,7 +50,7 @@ pub mod memory_pool {
         pub peak_resident: usize,
     }
 
-    pub fn attach(_address: usize) -> crate::error::Result<()> {
+    pub fn attach(_: &super::jaxlib::Jaxlib) -> crate::error::Result<()> {
         super::unsupported()
     }
 
@@ -90,24 +90,59 @@ pub mod system {
     }
 }
 
-/// The plugin alone chooses the thread that a program runs on.
-pub mod thread_variable {
-    #[derive(Clone, Copy)]
-    pub struct ThreadVariable(());
+/// No file is taken for jaxlib's library, so none of its methods is ever called.
+pub mod jaxlib {
+    use std::ffi::{CStr, c_int, c_void};
+    use std::path::Path;
+    use std::ptr::{NonNull, null};
 
-    impl ThreadVariable {
+    pub use reactant_jaxlib::pin;
+
+    use crate::error::Result;
+    use crate::pjrt::sys::{PJRT_Api, PJRT_Extension_Base};
+
+    pub enum Checked {}
+    pub enum Jaxlib {}
+
+    pub fn prepare(_: &Path) -> Result<()> {
+        super::unsupported()
+    }
+
+    pub fn check(_: &Path) -> Result<Checked> {
+        super::unsupported()
+    }
+
+    pub fn on_calling_thread() -> *const PJRT_Extension_Base {
+        null()
+    }
+
+    pub use on_calling_thread as on_own_thread;
+
+    impl Jaxlib {
         /// # Safety
-        /// It does nothing.
-        pub unsafe fn find(
-            _: &std::fs::File,
-            _: usize,
-            _: &std::ffi::CStr,
-        ) -> crate::error::Result<Self> {
-            super::unsupported()
+        /// It cannot be called.
+        pub unsafe fn attach(file: Checked, _: *mut c_void) -> Result<&'static Self> {
+            match file {}
         }
 
-        pub fn raised<R>(&self, work: impl FnOnce() -> R) -> R {
-            work()
+        pub fn table(&self) -> *const PJRT_Api {
+            match *self {}
+        }
+
+        pub fn address(&self) -> usize {
+            match *self {}
+        }
+
+        pub fn mlir_function(&self, _: &str) -> Option<NonNull<c_void>> {
+            match *self {}
+        }
+
+        pub fn set_flags(&self, _: &CStr) -> Result<()> {
+            match *self {}
+        }
+
+        pub fn set_log_level(&self, _: c_int) {
+            match *self {}
         }
     }
 }

@@ -7,6 +7,7 @@ use crate::error::{Context, Result};
 use crate::host;
 use crate::host::copy::copy;
 use crate::host::{callback, collector, wait};
+use crate::pjrt::slice;
 use crate::pjrt::sys::*;
 use crate::runtime::execute::in_flight;
 use crate::runtime::{Buffer, Device, Future, Shape};
@@ -172,6 +173,26 @@ impl Buffer {
             }
         }
         Self::from_host(device, self.shape.clone(), &self.to_vec()?)
+    }
+
+    /// Waits for a result of dynamic size, and copies it to a plain buffer of that size. The
+    /// plugin's own has room for the bounds, and no program of ours could take it.
+    pub(crate) fn unpadded(&self) -> Result<Arc<Self>> {
+        let (storage, api) = (self.ready_storage()?, self.device.client.api());
+        let args = PJRT_Buffer_UnpaddedDimensions { buffer: storage.raw, ..Default::default() };
+        // SAFETY: the buffer is live, and owns the list.
+        let dims = host::blocking(|| unsafe {
+            api.call(args).map(|found| slice(found.unpadded_dims, found.num_dims).to_vec())
+        })?;
+        let shape = Arc::new(Shape::new(self.shape.element_type(), &dims)?);
+        if dims.iter().zip(self.shape.dims()).any(|(size, bound)| size > bound) {
+            bail!(OutOfRange, "the program made it {shape}, and its bounds are {}", self.shape);
+        }
+        let mut data = staging(&shape)?;
+        if !data.is_empty() {
+            self.download(&storage, &mut data)?;
+        }
+        Self::from_host(&self.device, shape, &data)
     }
 
     #[inline]

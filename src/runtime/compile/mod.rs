@@ -40,7 +40,7 @@ fn cached_or_fresh(
     source: Arc<Source>,
     options: Options,
 ) -> Result<Executable> {
-    let resolved = options.resolve(client, &source)?;
+    let resolved = options.resolve(client)?;
     let dumps = options.dumps() || client.xla_flags().contains("xla_dump");
     let key = cache::key(client, &source, &resolved).filter(|_| !dumps);
     if let Some(cached) = key.and_then(|key| cache::load(client, key)) {

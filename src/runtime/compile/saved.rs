@@ -50,7 +50,7 @@ fn to_bytes(executable: &Executable) -> Result<Vec<u8>> {
     let key = cache::key(
         executable.client(),
         &executable.source,
-        &executable.options.resolve(executable.client(), &executable.source)?,
+        &executable.options.resolve(executable.client())?,
     );
     let compiled =
         key.and_then(|key| Some((key.0.into(), executable.pjrt.serialize().ok()?.into_owned())));
@@ -72,7 +72,7 @@ pub fn from_bytes(client: &Arc<Client>, bytes: &[u8]) -> Result<Arc<Executable>>
     let (source, options) =
         (Arc::new(Source::new(&contents.program)?), Options::decode(&contents.options)?);
     let load = move || {
-        let key = cache::key(&client, &source, &options.resolve(&client, &source)?);
+        let key = cache::key(&client, &source, &options.resolve(&client)?);
         if key.is_some_and(|key| key.0[..] == contents.key)
             && let Ok(loaded) = PjrtExecutable::deserialize(&client, &contents.machine_code)
         {

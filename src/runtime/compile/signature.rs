@@ -16,6 +16,8 @@ use crate::runtime::Shape;
 pub struct Signature {
     pub parameters: Vec<Arc<Shape>>,
     pub results: Vec<Arc<Shape>>,
+    /// The results whose size the program sets. `results` has their bounds.
+    pub dynamic_results: Vec<usize>,
     /// As the partitioner recorded them: a tuple has one for all its arrays.
     pub(crate) parameter_shardings: Vec<ShardingProto>,
     pub(crate) result_shardings: Vec<ShardingProto>,
@@ -48,6 +50,13 @@ impl Signature {
         let parameters = if tupled { program.parameters[0].leaves() } else { &program.parameters };
         let results = program.result.as_ref().map_or(&[][..], ShapeProto::leaves);
 
+        if parameters.iter().any(ShapeProto::is_dynamic) {
+            bail!(
+                Unimplemented,
+                "@main takes an array of dynamic size; pad it, and pass its size as an argument"
+            );
+        }
+
         let mut aliased = vec![false; parameters.len()];
         for alias in &module.input_output_alias.entries {
             let index = alias.parameter_shape_index.first().unwrap_or(&alias.parameter_number);
@@ -67,6 +76,9 @@ impl Signature {
         Ok(Self {
             parameters: shapes(parameters)?,
             results: shapes(results)?,
+            dynamic_results: (0..results.len())
+                .filter(|&index| results[index].is_dynamic())
+                .collect(),
             parameter_shardings: module.spmd_parameters_shardings.clone(),
             result_shardings: Vec::from_iter(module.spmd_output_sharding.clone()),
             aliased,
@@ -116,12 +128,6 @@ fn holds_address(call: &&Instruction) -> bool {
 fn array_shape(proto: &ShapeProto) -> Result<Arc<Shape>> {
     if proto.is_tuple() {
         bail!(Unimplemented, "@main takes or returns a nested tuple; pass its arrays one by one");
-    }
-    if proto.is_dynamic_dimension.contains(&true) {
-        bail!(
-            Unimplemented,
-            "@main takes or returns an array of dynamic size; pad it to a fixed size"
-        );
     }
     Shape::new(ElementType::from_xla(proto.element_type.into())?, &proto.dimensions).map(Arc::new)
 }

@@ -60,7 +60,7 @@ pub fn prune() -> bool {
 }
 
 /// The CPU plugin blocks a launch behind 32 others, where Ctrl-C cannot end it and Julia's event
-/// loop cannot serve their callbacks. So Julia's main thread waits here, with room for a blocker.
+/// loop cannot serve their callbacks. So Julia's main thread waits here.
 #[inline]
 pub fn wait_for_room(devices: &[Device]) -> Result<()> {
     const LONGEST_QUEUE: usize = 30;

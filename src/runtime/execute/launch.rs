@@ -63,8 +63,9 @@ pub fn now(
         .map(|device| first_output.wrapping_add(device * executable.num_results))
         .collect();
     // SAFETY: the lists have the program's counts, and `storages` keeps the buffers alive.
-    let mut call = || unsafe {
+    let call = || unsafe {
         let mut options = Roomy::new(PJRT_ExecuteOptions {
+            extension_start: executable.thread.extension(),
             launch_id: shared.as_ref().map_or(0, |shared| shared.id),
             non_donatable_input_indices: donations.refused.as_ptr(),
             num_non_donatable_input_indices: donations.refused.len(),
@@ -87,10 +88,7 @@ pub fn now(
             ..Default::default()
         })
     };
-    let outcome = host::blocking(|| match &executable.inline_switch {
-        Some(switch) => switch.raised(call),
-        None => call(),
-    });
+    let outcome = host::blocking(call);
 
     let donated = donations.settle(outcome.is_ok() && executable.signature.is_some());
     outcome?;

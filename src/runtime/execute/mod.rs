@@ -1,19 +1,19 @@
 //! Checks a program's arguments, and runs it.
 
-pub mod calling_thread;
 mod donation;
 pub mod in_flight;
 pub mod launch;
-pub mod long_loops;
 pub mod several_devices;
 pub mod spans;
+pub mod thread;
 
 use std::sync::Arc;
 
+use self::thread::Thread;
 use super::{Buffer, Device, Executable, Launch, Signature};
-use crate::error::Result;
+use crate::error::{Context, Result};
 use crate::handlers;
-use crate::host::{callback, collector};
+use crate::host::{self, callback, collector};
 use crate::pjrt::ElementType;
 
 impl Executable {
@@ -41,11 +41,27 @@ impl Executable {
             if devices.len() > 1 && self.client().is_cpu {
                 return several_devices::launch(self, devices, arguments, donatable);
             }
-            let _blocked = self.blocker.as_ref().map(|it| it.block(&devices[0])).transpose()?;
+            if self.thread == Thread::Launcher {
+                let (this, devices) = (self.clone(), devices.to_vec());
+                let (arguments, donatable) = (arguments.to_vec(), donatable.to_vec());
+                return host::offload(move || {
+                    launch::now(&this, &devices, &arguments, &donatable, None)
+                });
+            }
             launch::now(self, devices, arguments, donatable, None)
         };
-        let launch = collector::with_room_if(launch, || self.did_nothing(arguments, calls_before))?;
+        let mut launch =
+            collector::with_room_if(launch, || self.did_nothing(arguments, calls_before))?;
         span.launched(self, devices, &launch);
+        if let Some(signature) = self.signature.as_ref().filter(|it| !it.dynamic_results.is_empty())
+        {
+            for results in launch.results.chunks_mut(self.num_results) {
+                for &index in &signature.dynamic_results {
+                    results[index] =
+                        results[index].unpadded().context(|| format!("result {index}"))?;
+                }
+            }
+        }
         // Without results, the host has nothing through which to learn of a failure.
         if self.num_results == 0 || !self.client().asynchronous {
             launch.futures.iter().try_for_each(|future| future.wait())?;

@@ -6,6 +6,5 @@
 pub mod absl;
 pub mod cpp;
 pub mod future;
-pub mod pin;
 pub mod symbols;
 pub mod xla;

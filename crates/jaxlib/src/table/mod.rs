@@ -20,8 +20,8 @@ use std::ptr::{null, null_mut};
 pub use self::execute::{on_calling_thread, on_own_thread};
 #[cfg(test)]
 pub use self::{buffer::Buffer, client::Client, executable::Executable};
-use crate::binary::pin;
 use crate::error::{Error, Result};
+use crate::pin;
 use reactant_pjrt::Call;
 use reactant_pjrt::sys::*;
 

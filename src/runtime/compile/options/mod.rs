@@ -17,7 +17,7 @@ use crate::proto::compile_options::compile::*;
 use crate::proto::compile_options::{Override, debug};
 use crate::proto::open_message::{OpenMessage, Record};
 use crate::proto::xla_data::DeviceAssignment;
-use crate::runtime::{Client, Shape, Source};
+use crate::runtime::{Client, Shape};
 pub use from_arguments::OptionArguments;
 pub use plugin_defaults::debug_options_for_host;
 
@@ -99,8 +99,8 @@ impl Options {
     }
 
     /// What `client`'s plugin must be given.
-    pub(crate) fn resolve(&self, client: &Arc<Client>, source: &Source) -> Result<Vec<u8>> {
-        let options = self.clone().with_our_defaults(client, source);
+    pub(crate) fn resolve(&self, client: &Arc<Client>) -> Result<Vec<u8>> {
+        let options = self.clone().with_our_defaults(client);
         if self.debug.0.is_empty() {
             return Ok(options.encode());
         }
@@ -112,8 +112,8 @@ impl Options {
 
     /// Adds those of our own defaults that the host and the user have left alone. As overrides by
     /// name, they do not need the plugin's defaults to be known.
-    fn with_our_defaults(mut self, client: &Client, source: &Source) -> Self {
-        for (field, ours) in our_defaults::choose(client, source) {
+    fn with_our_defaults(mut self, client: &Client) -> Self {
+        for (field, ours) in our_defaults::choose(client) {
             if !self.debug.0.contains_key(&field) && !client.xla_flags().contains(&ours.name) {
                 // The last entry of a name wins, so the host's own come after.
                 self.top.0.entry(OVERRIDES).or_default().insert(0, Record::message(&ours));

@@ -1,4 +1,5 @@
 //! The one release of jaxlib that this crate can drive.
+#![cfg_attr(not(target_os = "linux"), allow(dead_code))]
 
 pub const VERSION: &str = "0.12.2";
 
