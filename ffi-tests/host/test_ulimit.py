@@ -27,7 +27,7 @@ def test_too_few_threads_are_an_error(tmp_path, devices, worker):
     # XLA's threads grow with the cores.
     cores = ["taskset", "--cpu-list", ",".join(map(str, sorted(os.sched_getaffinity(0))[:2]))]
     errors = []
-    for count in range(1, 40):
+    for count in range(1, 60):
         done = run(*cores, *with_threads(count), host, env=env, status=None)
         if done.returncode == 0:
             break

@@ -9,6 +9,7 @@ from support.gpu import Process, build_stand_ins
 from support.harness import isolated
 from support.library import CODES, DTYPES, Failure, int64s, lib, pointers, raw, same, take_text
 from support.mesh import Mesh, boxes, options, read, split, text
+from support.programs import CUT
 
 ROWS, GRID = "{devices=[8,1]<=[8]}", "{devices=[2,4]<=[8]}"
 SHARDINGS = [
@@ -304,3 +305,12 @@ def test_on_a_stand_in_for_gpus(tmp_path):
         assert process("on_two_gpus()") == "cuda"
     finally:
         process.kill()
+
+
+def test_a_result_of_dynamic_size(mesh):
+    x = sample((2, 3), np.int32)
+    executable = mesh.compile(CUT)
+    for size in 3, 2:
+        arguments = [mesh.array(a, "{replicated}", [0]) for a in (x, np.int32(size))]
+        (_, cut), _ = mesh.on_arrays(executable, *arguments)
+        same(read(cut), x[:, :size])

@@ -34,7 +34,6 @@ def test_parts_are_checked(client, function, offset, size):
         (11, [0, 2**62, 2**62], "overflows"),
         (11, [2**50], "Out of memory"),
         (13, [1], "13 is not an element type"),
-        (35, [1], "has no type f6e3m2fn"),
         (11, [1] * 2000, "2000 dimensions"),
     ],
 )

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support.harness import CPU_PLUGIN, TESTS, run
+from support.harness import OLD_PLUGIN, TESTS, run
 from support.library import COMMAND
 from support.programs import CONSTANT
 
@@ -112,7 +112,7 @@ assert (VECTOR_WIDTH, 128) in offered(lib.ReactantGetDebugOptions)
 
 
 def test_the_plugins_build_is_in_the_key(cache, tmp_path):
-    plugin = shutil.copy(CPU_PLUGIN, tmp_path)
+    plugin = shutil.copy(OLD_PLUGIN, tmp_path)
     assert [cache.hit(), *(cache.hit(REACTANT_CPU_PLUGIN=plugin) for _ in "12")] == [
         False,
         False,

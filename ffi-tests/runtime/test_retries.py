@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from support.embed import Runtime
 from support.faults import build_fake, wrapping
-from support.harness import CPU_PLUGIN, build, isolated
+from support.harness import CPU_PLUGIN, OLD_PLUGIN, build, isolated
 from support.library import Client, Failure, download, lib, raw
 from support.mesh import Mesh, options, read
 from support.processes import mapped_and_resident
@@ -20,8 +20,8 @@ RESOURCE_EXHAUSTED = 8
 Collector = c.CFUNCTYPE(None, c.c_bool, c.c_void_p)
 
 
-def table():
-    return c.c_void_p(lib.LoadPjrtPlugin(b"cpu", bytes(CPU_PLUGIN), None))
+def table(plugin):
+    return c.c_void_p(lib.LoadPjrtPlugin(b"cpu", bytes(plugin), None))
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +57,7 @@ def test_a_handler_that_runs_out_of_memory_is_called_once(handler):
     c.c_int.in_dll(handler, "code").value = RESOURCE_EXHAUSTED
     lib.ReactantCollectorSet(collector, None)
     lib.ReactantRegisterFfiHandler(b"ours", b"cpu", handler.count)
-    assert handler.register_directly(table(), b"direct") & 1
+    assert handler.register_directly(table(CPU_PLUGIN), b"direct") & 1
     for name in "ours", "direct":
         for path in on_buffers, on_arrays, embedded, on_two_devices:
             calls.value = 0
@@ -99,7 +99,7 @@ def test_a_launch_that_finds_no_memory_is_repeated_after_a_collection(handler):
 @isolated(REACTANT_CACHE_MB=0)
 def test_a_failed_compile_is_never_repeated_in_the_host(handler, tmp_path):
     client = wrapping(build_fake(tmp_path, name="built.so"), tmp_path, "host-abort@compile")
-    assert c.CDLL(handler).register_directly(table(), b"direct") & 1
+    assert c.CDLL(handler).register_directly(table(OLD_PLUGIN), b"direct") & 1
     assert client.run(calling("direct"), X)[0][0] == 7
     for program, message in [
         (calling("nobody_has_this"), "No FFI handler registered for nobody_has_this"),

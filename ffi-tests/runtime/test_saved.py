@@ -2,7 +2,7 @@ import shutil
 
 import numpy as np
 import pytest
-from support.harness import CPU_PLUGIN, run
+from support.harness import CPU_PLUGIN, TESTS, run
 from support.library import COMMAND, Failure, lib
 from support.programs import version_1
 from support.wire import decode, encode
@@ -92,3 +92,10 @@ def test_a_refused_save_keeps_the_old_file(client, saved):
     assert saved.read_bytes() == before and list(saved.parent.iterdir()) == [saved]
     with pytest.raises(Failure, match="absent/p.rxe: No such file"):
         lib.ReactantExecutableSave(client.compile(PROGRAM), bytes(saved.parent / "absent/p.rxe"))
+
+
+def test_a_file_with_the_machine_code_of_xla_cpu_pjrt_opens(client):
+    path = TESTS / "runtime/square-version-1.rxe"
+    assert dict(decode(path.read_bytes()[44:]))[4]
+    executable = lib.ReactantExecutableLoad(client.handle, bytes(path))
+    assert client.call(executable, X)[0].tolist() == [4, 9]

@@ -48,3 +48,11 @@ def version_1(fields, version=1):
     return (
         b"\x89RXE\r\n\x1a\n" + version.to_bytes(4, "little") + hashlib.sha256(body).digest() + body
     )
+
+
+# Its first `n` columns.
+CUT = """func.func @main(%x: tensor<2x3xi32>, %n: tensor<i32>) -> (tensor<i32>, tensor<2x3xi32>) {
+  %y = stablehlo.set_dimension_size %x, %n, dim = 1
+    : (tensor<2x3xi32>, tensor<i32>) -> tensor<2x3xi32>
+  return %n, %y : tensor<i32>, tensor<2x3xi32>
+}"""

@@ -36,7 +36,10 @@ impl Doctor {
         }
         let answer = |yes| if yes { "yes" } else { "no" };
         println!("  takes handlers: {}", answer(client.api().extension(EXTENSION_FFI).is_some()));
-        println!("  memory pool: {}", answer(memory_pool::stats().is_some()));
+        println!(
+            "  memory pool: {}",
+            answer(client.plugin.jaxlib.and(memory_pool::stats()).is_some())
+        );
         for device in client.devices() {
             println!("  device {device}: {}", device.kind);
         }

@@ -196,17 +196,12 @@ impl Plugin {
             CString::new([ours.as_bytes(), own].concat()).expect("a variable has no NUL")
         });
         let Some(jaxlib) = self.jaxlib else {
-            return imports::with_variable(self.code_address(), c"XLA_FLAGS", shown, create);
+            return imports::with_variable(self.api.code_address(), c"XLA_FLAGS", shown, create);
         };
         if let Err(reason) = jaxlib.set_flags(shown) {
             tracing::info!("{self} has read XLA_FLAGS by itself: {reason}");
         }
         create()
-    }
-
-    /// An address in the library that has XLA's code.
-    pub fn code_address(&self) -> usize {
-        self.jaxlib.map_or_else(|| self.api.code_address(), Jaxlib::address)
     }
 
     pub fn attributes(&self) -> Result<Vec<(String, Value)>> {

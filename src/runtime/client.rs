@@ -135,7 +135,7 @@ impl Client {
         let create = || unsafe { plugin.api.call(args) };
         let create =
             || plugin.reading_flags(|| several_devices::no_time_limit(plugin, cpu_devices), create);
-        threads::require_for_client(cpu_devices).context(doing)?;
+        threads::require_for_client(plugin, cpu_devices).context(doing)?;
         let raw = host::blocking(|| host::os::signals::preserved(create)).context(doing)?.client;
         let mut client = Self {
             plugin,

@@ -56,6 +56,7 @@ impl Executable {
         let (num_replicas, num_partitions, num_results) = pjrt.counts()?;
         let target = Target {
             is_cpu: pjrt.client.is_cpu,
+            is_jaxlib: pjrt.client.plugin.jaxlib.is_some(),
             replicas: num_replicas,
             partitions: num_partitions,
         };

@@ -129,10 +129,6 @@ pub mod jaxlib {
             match *self {}
         }
 
-        pub fn address(&self) -> usize {
-            match *self {}
-        }
-
         pub fn mlir_function(&self, _: &str) -> Option<NonNull<c_void>> {
             match *self {}
         }

@@ -185,9 +185,6 @@ impl Buffer {
             api.call(args).map(|found| slice(found.unpadded_dims, found.num_dims).to_vec())
         })?;
         let shape = Arc::new(Shape::new(self.shape.element_type(), &dims)?);
-        if dims.iter().zip(self.shape.dims()).any(|(size, bound)| size > bound) {
-            bail!(OutOfRange, "the program made it {shape}, and its bounds are {}", self.shape);
-        }
         let mut data = staging(&shape)?;
         if !data.is_empty() {
             self.download(&storage, &mut data)?;

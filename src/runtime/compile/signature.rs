@@ -56,6 +56,14 @@ impl Signature {
                 "@main takes an array of dynamic size; pad it, and pass its size as an argument"
             );
         }
+        // An older XLA overruns the result if the size is beyond its bound. This one clamps it.
+        if !target.is_jaxlib && results.iter().any(ShapeProto::is_dynamic) {
+            bail!(
+                Unimplemented,
+                "@main returns an array of dynamic size, which needs the installed CPU plugin; \
+                 pad it to a fixed size"
+            );
+        }
 
         let mut aliased = vec![false; parameters.len()];
         for alias in &module.input_output_alias.entries {

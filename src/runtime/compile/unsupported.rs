@@ -17,6 +17,7 @@ const COLLECTIVES: [&str; 7] = [
 /// What a program was compiled for.
 pub struct Target {
     pub is_cpu: bool,
+    pub is_jaxlib: bool,
     pub replicas: usize,
     pub partitions: usize,
 }

@@ -23,7 +23,9 @@ use crate::runtime::{Buffer, Device, Executable};
 pub fn no_time_limit(plugin: &Plugin, devices: usize) -> String {
     const FLAG: &CStr = c"xla_cpu_collective_call_terminate_timeout_seconds";
     // A plugin aborts on a flag that it does not know.
-    match devices > 1 && os::has_constant(plugin.code_address(), FLAG) {
+    match plugin.jaxlib.is_some()
+        || devices > 1 && os::has_constant(plugin.api.code_address(), FLAG)
+    {
         true => format!("--{}=-1 ", FLAG.to_string_lossy()),
         false => String::new(),
     }
