@@ -7,9 +7,8 @@ use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSymbol, ObjectSymbolTable, RelocationTarget, SymbolKind};
 use sha2::{Digest, Sha256};
 
-use crate::binary::symbols::NAMES;
 use crate::error::Result;
-use crate::imports;
+use crate::{binary, imports};
 
 pub type Elf<'a> = ElfFile64<'a, LittleEndian>;
 
@@ -27,7 +26,7 @@ impl Index {
     /// Goes through the whole symbol table, which is too slow for each start.
     pub fn resolve(elf: &Elf) -> Result<Self> {
         let wanted: std::collections::HashSet<_> =
-            NAMES.iter().map(|name| name.as_bytes()).collect();
+            binary::names().map(str::as_bytes).collect();
         let mut index = HashMap::new();
         for symbol in elf.symbols().filter(|symbol| symbol.kind() == SymbolKind::Text) {
             let name = symbol.name_bytes()?;
@@ -58,7 +57,7 @@ impl Index {
     }
 
     pub fn missing(&self) -> Vec<&'static str> {
-        let needed = NAMES.iter().copied().chain(imports::NAMES);
+        let needed = binary::names().chain(imports::NAMES);
         needed.filter(|name| !self.0.contains_key(*name)).collect()
     }
 

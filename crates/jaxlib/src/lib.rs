@@ -21,6 +21,8 @@ use std::ffi::{CStr, c_int, c_void};
 use std::ptr::NonNull;
 use std::sync::{Once, OnceLock};
 
+pub use self::binary::hlo::{Hlo, HloStyle};
+pub use self::binary::mlir::UNLISTED_PASSES;
 pub use self::binary::pin;
 use self::binary::symbols;
 pub use self::error::{Error, Result};
@@ -58,7 +60,7 @@ impl Jaxlib {
         }
         let attached = ATTACHED.get_or_init(|| {
             let address = |name: &str| base + file.index.get(name).expect("`check` found it");
-            symbols::bind(address);
+            binary::bind(address);
             // SAFETY: this is the pinned library, which leaves those slots writable.
             unsafe { imports::stand_in(imports::NAMES.map(address)) };
             Self { base, index: file.index }
@@ -83,9 +85,26 @@ impl Jaxlib {
     }
 
     /// A function of the C API of MLIR, StableHLO, CHLO or Shardy. `dlsym` finds none of them.
+    /// Some that the library's linker dropped are rebuilt here.
     pub fn mlir_function(&self, name: &str) -> Option<NonNull<c_void>> {
-        let offset = self.index.get(name).filter(|_| index::is_c_api(name))?;
-        NonNull::new((self.base + offset) as *mut c_void)
+        let offset = self.index.get(name).filter(|_| index::is_c_api(name));
+        let own = offset.map(|offset| (self.base + offset) as *mut c_void);
+        NonNull::new(own.or_else(|| binary::mlir::rebuilt(name))?)
+    }
+
+    /// Adds one of [`UNLISTED_PASSES`] to an `MlirOpPassManager`.
+    ///
+    /// # Safety
+    /// The manager is live, and one of this library's.
+    pub unsafe fn add_unlisted_pass(&self, manager: *mut c_void, name: &str) -> Result<()> {
+        // SAFETY: passed on to the caller.
+        unsafe { binary::mlir::add_unlisted_pass(manager, name) }
+    }
+
+    /// XLA's parser, printer and cost analysis of HLO. They abort on some input, and do not free
+    /// all that they take, so use them in a process of their own.
+    pub fn hlo(&self) -> Hlo {
+        Hlo(())
     }
 
     /// Has the clients that are made from now on take buffers and scratch memory from `allocator`.

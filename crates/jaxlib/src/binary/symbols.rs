@@ -1,61 +1,15 @@
-//! Every private function that we call, with its signature.
+//! Every private function that the table calls, with its signature.
 //!
 //! `Raw` is a pointer to an object that we never look into. C++ takes an argument that has a
 //! destructor by its address, and the caller destroys it.
 
-use std::ffi::{c_int, c_void};
-use std::mem::{MaybeUninit, transmute};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::ffi::c_int;
 
 use super::absl::{EmptyInvocable, IntSet, Status, StatusOr};
 use super::cpp::*;
 use super::future::{AsyncValue, Future, Waiter};
 use super::xla::*;
-use crate::error::Result;
 use crate::pjrt::sys::{PJRT_NamedValue, Raw};
-
-macro_rules! symbols {
-    (
-        never_throw { $(
-            fn $plain:ident($($a:ident: $at:ty),*) $(-> $pt:ty)? = $plain_name:literal;
-        )* }
-        may_throw { $(
-            fn $caught:ident($($b:ident: $bt:ty),*) -> $ct:ty = $caught_name:literal;
-        )* }
-        return_in_memory { $(
-            fn $hidden:ident($($c:ident: $cct:ty),*) -> $ht:ty = $hidden_name:literal;
-        )* }
-    ) => {
-        #[allow(non_camel_case_types)]
-        enum Place { $($plain,)* $($caught,)* $($hidden,)* }
-        pub const NAMES: &[&str] = &[$($plain_name,)* $($caught_name,)* $($hidden_name,)*];
-        $(
-            #[inline]
-            pub unsafe fn $plain($($a: $at),*) $(-> $pt)? {
-                type Signature = unsafe extern "C" fn($($at),*) $(-> $pt)?;
-                // SAFETY: this is the symbol's signature, and the caller answers for the arguments.
-                unsafe { transmute::<usize, Signature>(address(Place::$plain))($($a),*) }
-            }
-        )*
-        $(
-            #[inline]
-            pub unsafe fn $caught($($b: $bt),*) -> Result<$ct> {
-                type Signature = unsafe extern "C-unwind" fn($($bt),*) -> $ct;
-                // SAFETY: as above.
-                catch(|| unsafe { transmute::<usize, Signature>(address(Place::$caught))($($b),*) })
-            }
-        )*
-        $(
-            #[inline]
-            #[allow(clippy::too_many_arguments)]
-            pub unsafe fn $hidden($($c: $cct),*) -> Result<$ht> {
-                type Signature = unsafe extern "C-unwind" fn($($cct),*) -> InMemory<$ht>;
-                // SAFETY: as above.
-                catch(|| unsafe { transmute::<usize, Signature>(address(Place::$hidden))($($c),*) }.0)
-            }
-        )*
-    };
-}
 
 symbols! {
     never_throw {
@@ -168,41 +122,3 @@ symbols! {
 }
 
 type GiveText = unsafe extern "C" fn(Span<u8>, Raw);
-
-static ADDRESSES: [AtomicUsize; NAMES.len()] = [const { AtomicUsize::new(0) }; _];
-
-/// Must come before any call. `find` gives each name's address in the loaded library.
-pub fn bind(find: impl Fn(&str) -> usize) {
-    ADDRESSES.iter().zip(NAMES).for_each(|(address, name)| address.store(find(name), Relaxed));
-}
-
-#[inline]
-fn address(place: Place) -> usize {
-    ADDRESSES[place as usize].load(Relaxed)
-}
-
-/// C++ returns what has a destructor through a hidden pointer, and C does so only above 16 bytes.
-#[repr(C)]
-struct InMemory<T>(T, MaybeUninit<[usize; 2]>);
-
-/// Runs `call`, which must not panic: C++ may not catch that.
-#[inline]
-pub fn catch<R, F: FnMut() -> R>(call: F) -> Result<R> {
-    unsafe extern "C" {
-        fn reactant_jaxlib_try(body: unsafe extern "C-unwind" fn(Raw), argument: Raw) -> bool;
-    }
-    unsafe extern "C-unwind" fn run<R, F: FnMut() -> R>(frame: *mut c_void) {
-        // SAFETY: `catch` passes its own frame, which outlives this call.
-        let (call, result) = unsafe { &mut *frame.cast::<(F, MaybeUninit<R>)>() };
-        result.write(call());
-    }
-
-    let mut frame = (call, MaybeUninit::<R>::uninit());
-    // SAFETY: `run` takes this frame's type, and has written the result if it returned.
-    unsafe {
-        if !reactant_jaxlib_try(run::<R, F>, (&raw mut frame).cast()) {
-            bail!(Internal, "XLA stopped because it threw a C++ exception");
-        }
-        Ok(frame.1.assume_init())
-    }
-}

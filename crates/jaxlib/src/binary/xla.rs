@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use std::ptr::null_mut;
 
 use super::absl::{HashTable, IntSet, StatusOr};
-use super::cpp::{DESTROY, Function, Plain, Shared, Span, String, Unique, call_virtual};
+use super::cpp::{DESTROY, Function, Plain, Span, String, Unique, call_virtual};
 use super::symbols;
 use crate::error::Result;
 use crate::pjrt::sys::Raw;
@@ -121,10 +121,10 @@ pub struct HloProtoOptions([usize; 3]);
 #[derive(Default)]
 pub struct LoadOptions([usize; 8]);
 
-/// The `HloModuleConfig` of an `HloModule`.
-pub fn config_of(module: &Shared) -> Raw {
+/// The `HloModuleConfig` of a live `HloModule`.
+pub unsafe fn config_of(module: Raw) -> Raw {
     // SAFETY: the pointer to it follows the module's vtable and name.
-    unsafe { *module.object.byte_add(0x20).cast() }
+    unsafe { *module.byte_add(0x20).cast() }
 }
 
 /// The memory behind a `PjRtBuffer::ExternalReference`.

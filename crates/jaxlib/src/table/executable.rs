@@ -59,23 +59,11 @@ impl Executable {
     }
 
     fn optimized_program(&self) -> Result<Vec<u8>> {
-        #[derive(prost::Message)]
-        struct HloModuleProtoWithConfig {
-            #[prost(bytes, tag = 1)]
-            hlo_module: Vec<u8>,
-            #[prost(bytes, tag = 2)]
-            config: Vec<u8>,
-        }
-
         // SAFETY: the executable is live, and `modules` keeps its module alive.
-        let (module, config) = unsafe {
+        unsafe {
             let modules = symbols::executable_modules(self.raw.get())?.take()?;
-            let (module, mut proto) = (only(&modules)?, Message::new(symbols::new_module_proto));
-            symbols::module_to_proto(module.object, &mut proto, HloProtoOptions::default())?;
-            (proto.serialize()?, symbols::config_to_proto(xla::config_of(module))?.serialize()?)
-        };
-        let (hlo_module, config) = (module.bytes().into(), config.bytes().into());
-        Ok(HloModuleProtoWithConfig { hlo_module, config }.encode_to_vec())
+            hlo::serialize(only(&modules)?.object)
+        }
     }
 }
 
