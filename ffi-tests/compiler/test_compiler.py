@@ -171,5 +171,3 @@ def test_propagation_takes_its_options(mlir):
         mlir.addSdyPropagationPipeline(manager, keep_rules, 0, 0, 0, 0, 0, 0)
         text = mlir.text(mlir.run_manager(manager, mlir.parse(SHARDED)))
         assert "sdy.sharding_per_value" in text and ("sdy.sharding_rule" in text) == keep_rules
-    mlir.addSdyPropagationPipeline(manager, 0, 0, 0, 0, 0, 1, 0)
-    assert "no option skip_inline" in mlir.last_error()

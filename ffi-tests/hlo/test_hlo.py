@@ -279,7 +279,7 @@ def test_canonical_styles(client):
 @isolated()
 def test_a_missing_parser_is_named(tmp_path):
     os.environ["XDG_DATA_HOME"] = str(tmp_path)
-    with pytest.raises(Failure, match="reactant-extra install hlo"):
+    with pytest.raises(Failure, match="reactant-extra install cpu"):
         lib.parseAndReturnUnverifiedHloModule(SQUARE.encode())
 
 

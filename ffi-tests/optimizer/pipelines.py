@@ -53,7 +53,6 @@ PATIENCE = 20
 LIBC = c.CDLL(None)
 LIBC.open_memstream.restype = c.c_void_p
 NOTE = re.compile(r"(, )?enzymexla\.\w+ = \[(?:[^][]|\[[^]]*\])*\](?(1)|(, )?)")
-MASK = re.compile(r'dense<"0x(\w+)"> : tensor<([\dx]+)xi1>')
 
 
 def name_of(pattern):
@@ -136,9 +135,7 @@ class Optimizer(Mlir):
 
     def functions(self, module):
         """The text of each function by its name, without the notes that analyses leave."""
-        text = MASK.sub(
-            unpack_mask, re.sub("( attributes)? {}", "", NOTE.sub("", self.text(module)))
-        )
+        text = re.sub("( attributes)? {}", "", NOTE.sub("", self.text(module)))
         found = re.finditer(r"^  func.func [^@]*@(\w+).*?^  }$", text, re.S | re.M)
         return {match[1]: match[0] for match in found}
 
@@ -147,13 +144,6 @@ class Optimizer(Mlir):
 def appender():
     with tempfile.TemporaryDirectory() as folder:
         return c.CDLL(build("optimizer/append.c", folder, "-shared", "-fPIC", link=False)).append
-
-
-def unpack_mask(match):
-    """The provider prints a bit for each boolean, and jaxlib reads a byte."""
-    shape = [int(size) for size in match[2].split("x")]
-    bits = np.unpackbits(np.frombuffer(bytes.fromhex(match[1]), "u1"), bitorder="little")
-    return dense(bits[: np.prod(shape)].reshape(shape), "i1")
 
 
 @contextlib.contextmanager

@@ -1,7 +1,6 @@
 //! Turns a host's module into a program that a plugin can read.
 
 use super::enzyme::NO_KERNELS;
-use super::enzyme::booleans::{Spelling, respell};
 use super::mlir::dialects::is_enzyme;
 use super::mlir::*;
 use crate::error::Result;
@@ -28,7 +27,7 @@ pub fn for_plugin(module: MlirModule) -> Result<Exported> {
         }
     }
     let uses_shardy = copy.body().operations().iter().any(|op| op.name() == "sdy.mesh");
-    let mut text = respell(copy.text(Form::Generic), Spelling::Lists);
+    let mut text = copy.text(Form::Generic);
     if uses_shardy {
         // The plugin propagates again, and takes a constraint only in its form from before that.
         text = text.replace(" = \"sdy.reshard\"(", " = \"sdy.sharding_constraint\"(");

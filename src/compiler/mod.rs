@@ -1,6 +1,6 @@
 //! MLIR and Enzyme for Reactant.jl.
 //!
-//! Two components do the work. The *provider* is a library with MLIR's C API, in which hosts
+//! Two components do the work. The *provider* is jaxlib's library, with MLIR's C API, in which hosts
 //! build their modules. The *worker* is a process that runs Enzyme's passes on a module's text.
 
 pub mod enzyme;
@@ -9,6 +9,7 @@ pub mod mlir;
 pub mod pass_manager;
 mod pass_runner;
 pub mod pipeline;
+pub mod provider_passes;
 pub mod reactant_versions;
 pub mod rewrite;
 
@@ -22,7 +23,7 @@ fn installed() -> Result<PathBuf> {
     if !folder.exists() {
         bail!(
             NotFound,
-            "MLIR and Enzyme are not installed in {}. Run `reactant-extra install compiler`",
+            "Enzyme's passes are not installed in {}. Run `reactant-extra install compiler`",
             folder.display()
         );
     }

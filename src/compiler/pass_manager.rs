@@ -7,8 +7,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use parking_lot::Mutex;
 
 use super::mlir::*;
-use super::pass_runner::{self, ProviderPasses, Step};
+use super::pass_runner::{self, Step};
 use super::pipeline::{self, Pass};
+use super::provider_passes::ProviderPasses;
 use crate::error::Result;
 
 struct Manager {
@@ -98,6 +99,10 @@ pub fn add(manager: MlirOpPassManager, mut passes: Vec<Pass>) -> Result<()> {
     let items = passes.into_iter().map(|pass| Item::Step(Step::Named(pass)));
     find(&mut MANAGERS.lock(), manager)?.items.extend(items);
     Ok(())
+}
+
+pub fn context(manager: MlirOpPassManager) -> Result<MlirContext> {
+    Ok(place(manager)?.0)
 }
 
 fn place(manager: MlirOpPassManager) -> Result<(MlirContext, Vec<String>)> {

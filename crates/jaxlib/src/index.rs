@@ -25,8 +25,7 @@ pub struct Index(HashMap<String, usize>);
 impl Index {
     /// Goes through the whole symbol table, which is too slow for each start.
     pub fn resolve(elf: &Elf) -> Result<Self> {
-        let wanted: std::collections::HashSet<_> =
-            binary::names().map(str::as_bytes).collect();
+        let wanted: std::collections::HashSet<_> = binary::names().map(str::as_bytes).collect();
         let mut index = HashMap::new();
         for symbol in elf.symbols().filter(|symbol| symbol.kind() == SymbolKind::Text) {
             let name = symbol.name_bytes()?;

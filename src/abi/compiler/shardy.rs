@@ -49,8 +49,7 @@ pub unsafe extern "C-unwind" fn hloShardingToTensorShardingAttr(
     })
 }
 
-/// Adds Shardy's propagation to a pass manager. The provider's Shardy is older than the last four
-/// options, so setting any of them is an error.
+/// Adds Shardy's propagation to a pass manager. Shardy inlines no calls, whatever `skip_inline` is.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn addSdyPropagationPipeline(
     manager: MlirOpPassManager,
@@ -59,28 +58,18 @@ pub unsafe extern "C-unwind" fn addSdyPropagationPipeline(
     debug_sharding_origins: u8,
     debug_propagation_edge_sharding: u8,
     skip_convert_to_reshard: u8,
-    skip_inline: u8,
+    _skip_inline: u8,
     enable_insert_explicit_collectives: u8,
 ) {
     guard(|| {
-        for (name, value) in [
-            ("debug_propagation_edge_sharding", debug_propagation_edge_sharding),
-            ("skip_convert_to_reshard", skip_convert_to_reshard),
-            ("skip_inline", skip_inline),
-            ("enable_insert_explicit_collectives", enable_insert_explicit_collectives),
-        ] {
-            if value != 0 {
-                bail!(
-                    Unimplemented,
-                    "the MLIR provider's Shardy has no option {name}: leave it off"
-                );
-            }
-        }
         let propagation = Propagation {
             keep_sharding_rules: keep_sharding_rules != 0,
             conservative: conservative_propagation != 0,
             debug_origins: debug_sharding_origins != 0,
+            debug_edges: debug_propagation_edge_sharding != 0,
+            keep_constraints: skip_convert_to_reshard != 0,
+            explicit_collectives: enable_insert_explicit_collectives != 0,
         };
-        pass_manager::add(manager, propagation.passes())
+        pass_manager::add(manager, propagation.passes(pass_manager::context(manager)?)?)
     })
 }

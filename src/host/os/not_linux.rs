@@ -32,10 +32,6 @@ pub mod limits {
     }
 
     pub fn survive_large_files() {}
-
-    pub fn file_size() -> u64 {
-        u64::MAX
-    }
 }
 
 pub fn has_constant(_address: usize, _text: &std::ffi::CStr) -> bool {

@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use crate::error::Result;
-use crate::pjrt::sys::Raw;
+use reactant_pjrt::sys::Raw;
 
 /// Declares a table of functions, with its `NAMES` and its `bind`.
 macro_rules! symbols {

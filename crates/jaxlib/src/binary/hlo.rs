@@ -11,7 +11,7 @@ use super::cpp::{Function, Span, String as CppString, Unique, VectorView};
 use super::symbols as table;
 use super::xla::{self, ClientOptions, Computation, Costs, HloProtoOptions, Message};
 use crate::error::Result;
-use crate::pjrt::sys::Raw;
+use reactant_pjrt::sys::Raw;
 
 pub mod symbols {
     use super::*;
@@ -158,7 +158,7 @@ impl Hlo {
             let values = table::named_values(costs.0.get()?)?.take()?;
             Ok(Vec::from_iter(values.iter().map(|value| {
                 let name = Span::new(value.name.cast::<u8>(), value.name_size).get();
-                (String::from_utf8_lossy(name).into(), *(&raw const value.value).cast::<f32>())
+                (String::from_utf8_lossy(name).into(), f32::from_bits(value.int64_value as u32))
             })))
         }
     }

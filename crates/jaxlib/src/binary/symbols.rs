@@ -9,7 +9,7 @@ use super::absl::{EmptyInvocable, IntSet, Status, StatusOr};
 use super::cpp::*;
 use super::future::{AsyncValue, Future, Waiter};
 use super::xla::*;
-use crate::pjrt::sys::{PJRT_NamedValue, Raw};
+use reactant_pjrt::sys::{PJRT_NamedValue, Raw};
 
 symbols! {
     never_throw {

@@ -3,15 +3,13 @@
 use std::ffi::c_char;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use prost::Message as _;
-
 use super::client::Client;
 use super::serve;
 use crate::binary::cpp::{self, Span, Unique, Vector};
-use crate::binary::symbols;
-use crate::binary::xla::{self, Costs, HloProtoOptions, Message};
+use crate::binary::xla::Costs;
+use crate::binary::{hlo, symbols};
 use crate::error::Result;
-use crate::pjrt::sys::*;
+use reactant_pjrt::sys::*;
 
 /// A `PJRT_LoadedExecutable` and its `PJRT_Executable`s are references to one of these.
 pub struct Executable {

@@ -7,7 +7,7 @@ use crate::binary::cpp::Span;
 use crate::binary::symbols;
 use crate::binary::xla::{FfiError, FfiHandler};
 use crate::error::Error;
-use crate::pjrt::sys::*;
+use reactant_pjrt::sys::*;
 
 #[repr(C)]
 pub struct Extension {
@@ -41,7 +41,7 @@ serve! {
             record: 0,
             traits: args.traits as u32,
         };
-        let error: *mut c_void = symbols::catch(|| (api.register)(&mut handler))?;
+        let error: *mut c_void = crate::binary::call::catch(|| (api.register)(&mut handler))?;
         if !error.is_null() {
             let mut read = FfiError { struct_size: size_of::<FfiError>(), error, ..Default::default() };
             (api.error_details)(&mut read);

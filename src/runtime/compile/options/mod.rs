@@ -87,13 +87,6 @@ impl Options {
         self
     }
 
-    /// With these `DebugOptions` for dumps in place of the host's.
-    pub(crate) fn with_dumps(mut self, debug: OpenMessage) -> Self {
-        self.top.0.entry(OVERRIDES).or_default().retain(|entry| !is_about_dumps(entry));
-        self.debug.0.extend(debug.0);
-        self
-    }
-
     pub fn encode(&self) -> Vec<u8> {
         self.encode_with(&self.debug)
     }

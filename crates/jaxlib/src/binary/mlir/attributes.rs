@@ -6,7 +6,7 @@ use std::ptr::null_mut;
 use super::symbols::*;
 use super::{Interface, Text};
 use crate::binary::cpp::Span;
-use crate::pjrt::sys::Raw;
+use reactant_pjrt::sys::Raw;
 
 unsafe extern "C" fn dense<T>(ty: Raw, count: usize, elements: *const T) -> Raw {
     // SAFETY: the caller has that many elements, which MLIR copies.

@@ -7,7 +7,7 @@ use super::symbols::*;
 use super::{Named, Text, word};
 use crate::binary::cpp::Span;
 use crate::binary::symbols::delete;
-use crate::pjrt::sys::Raw;
+use reactant_pjrt::sys::Raw;
 
 const DIALECT_CONTEXT: usize = 0x20;
 const REGION_OWNER: usize = 0x10;

@@ -33,7 +33,7 @@ use std::mem::MaybeUninit;
 
 use super::cpp::Span;
 use crate::error::Result;
-use crate::pjrt::sys::Raw;
+use reactant_pjrt::sys::Raw;
 
 /// An `MlirStringRef`.
 type Text = Span<u8>;

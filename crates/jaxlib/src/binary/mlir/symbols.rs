@@ -7,7 +7,7 @@ use std::ffi::c_uint;
 
 use super::{Interface, Named, Text};
 use crate::binary::cpp::{Span, Vector};
-use crate::pjrt::sys::Raw;
+use reactant_pjrt::sys::Raw;
 
 symbols! {
     never_throw {
