@@ -10,7 +10,6 @@ pub mod cpp;
 pub mod future;
 pub mod hlo;
 pub mod mlir;
-pub mod pin;
 pub mod symbols;
 pub mod xla;
 
