@@ -36,7 +36,6 @@ compiler: build
 
 inspection: build
 	$(RELEASE)/reactant-extra install xprof
-	$(RELEASE)/reactant-extra install hlo
 
 header: $(CBINDGEN)
 	$(CBINDGEN) --quiet --output include/reactant_extra.h

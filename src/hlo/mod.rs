@@ -1,6 +1,5 @@
 //! Programs in XLA's own form. The structure comes from XLA's protos, and all text from XLA.
 
-mod dump;
 mod graph;
 mod listing;
 mod toolkit;
@@ -15,10 +14,10 @@ use crate::compiler::mlir::MlirModule;
 use crate::error::{Context, Result};
 use crate::host;
 use crate::proto::hlo::{Computation, HloProto, Instruction};
-use crate::runtime::{Client, Cost, Executable, Source};
-use dump::Stage;
+use crate::runtime::{Cost, Executable};
 pub use graph::{FUSION_KINDS, Graph, opcode_name};
 use listing::Listing;
+pub(crate) use toolkit::ROLE;
 
 /// XLA's sets of print options, as Reactant.jl numbers them.
 #[derive(Clone, Copy, Debug, PartialEq, prost::Enumeration)]
@@ -33,9 +32,8 @@ pub enum Style {
 
 enum Origin {
     Optimized(Arc<Executable>),
-    /// Each of these has its `HloModuleProto`.
-    Converted(Arc<Source>, Vec<u8>),
-    Parsed(Vec<u8>),
+    /// An `HloModuleProtoWithConfig`.
+    Proto(Vec<u8>),
 }
 
 /// Everything is read when it is first needed: Reactant.jl asks for a module after every compile.
@@ -56,34 +54,27 @@ impl Module {
 
     /// A host's StableHLO as it enters XLA's optimizations.
     pub fn convert(module: MlirModule) -> Result<Arc<Self>> {
-        let source = Arc::new(Source::new(export::for_plugin(module)?.text.as_bytes())?);
-        off_thread(move || {
-            let dump = dump::unoptimized(&Client::cpu(true)?, &source, Style::Full)?;
-            let module = Self::new(Origin::Converted(source, dump.proto(Stage::Before)?));
-            let _ =
-                module.listings[Style::Full as usize].set(Listing::new(dump.text(Stage::Before)?));
-            Ok(module)
-        })
-        .context(|| "cannot convert the module to HLO")
+        let text = export::for_plugin(module)?.text;
+        let proto = off_thread(move || toolkit::convert(&text));
+        Ok(Self::new(Origin::Proto(proto.context(|| "cannot convert the module to HLO")?)))
     }
 
     pub fn parse(text: String) -> Result<Arc<Self>> {
         let proto = off_thread(move || toolkit::parse(&text)).context(|| "cannot parse the HLO")?;
-        Ok(Self::new(Origin::Parsed(proto)))
+        Ok(Self::new(Origin::Proto(proto)))
     }
 
-    /// Its `HloModuleProto`.
+    /// Its `HloModuleProtoWithConfig`.
     fn proto(&self) -> Result<Vec<u8>> {
         match &self.origin {
-            Origin::Optimized(executable) => {
-                Ok(HloProto::decode(&*executable.pjrt.optimized_program()?)?.module)
-            }
-            Origin::Converted(_, proto) | Origin::Parsed(proto) => Ok(proto.clone()),
+            Origin::Optimized(executable) => executable.pjrt.optimized_program(),
+            Origin::Proto(proto) => Ok(proto.clone()),
         }
     }
 
     pub fn graph(&self) -> Result<&Graph> {
-        kept(&self.graph, || host::blocking(|| Graph::decode(&self.proto()?)))
+        let decode = || Graph::decode(&HloProto::decode(&*self.proto()?)?.module);
+        kept(&self.graph, || host::blocking(decode))
     }
 
     pub fn text(self: &Arc<Self>, style: Style) -> Result<&str> {
@@ -111,15 +102,7 @@ impl Module {
 
     fn listing(self: &Arc<Self>, style: Style) -> Result<&Listing> {
         let this = self.clone();
-        let print = move || match (&this.origin, style) {
-            (Origin::Optimized(executable), Style::Full | Style::Short) => {
-                dump::optimized(executable, style)
-            }
-            (Origin::Converted(source, _), Style::Short) => {
-                dump::unoptimized(&Client::cpu(true)?, source, style)?.text(Stage::Before)
-            }
-            _ => toolkit::print(&this.proto()?, style),
-        };
+        let print = move || toolkit::print(&this.proto()?, style);
         kept(&self.listings[style as usize], || off_thread(print).map(Listing::new))
             .context(|| "cannot print the HLO")
     }

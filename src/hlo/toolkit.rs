@@ -1,47 +1,63 @@
-//! What only jaxlib's build of XLA offers. Each request runs `toolkit.py` in a process of its own.
+//! XLA's parser, printer and cost analysis, from jaxlib's library. They may abort, so each request
+//! gets a process of its own. A module is an `HloModuleProtoWithConfig`.
 
 use std::ffi::OsStr;
 
 use super::Style;
-use crate::compiler::enzyme::python;
 use crate::error::{Context, Result};
 use crate::pjrt::Value;
-use crate::plugin::HLO_TOOLKIT;
+use crate::plugin::CPU_PLUGIN;
+use crate::plugin::jaxlib::{self, HloStyle};
 use crate::runtime::Cost;
-use crate::worker::{self, Child};
+use crate::worker::{self, Channel, Child, Role};
 
-/// Returns an `HloModuleProto`.
+pub static ROLE: Role = Role { name: "HLO", serve };
+
 pub fn parse(text: &str) -> Result<Vec<u8>> {
-    ask("parse", text.as_bytes())
+    ask(b"parse", text.as_bytes())
 }
 
-pub fn print(proto: &[u8], style: Style) -> Result<String> {
-    Ok(String::from_utf8_lossy(&ask(&format!("{style:?}"), proto)?).into_owned())
+pub fn convert(stablehlo: &str) -> Result<Vec<u8>> {
+    ask(b"convert", stablehlo.as_bytes())
 }
 
-pub fn cost(proto: &[u8]) -> Result<Cost> {
+pub fn print(module: &[u8], style: Style) -> Result<String> {
+    Ok(String::from_utf8_lossy(&ask(&[style as u8], module)?).into_owned())
+}
+
+pub fn cost(module: &[u8]) -> Result<Cost> {
     let property = |line: &str| {
         let (key, value) = line.rsplit_once('=')?;
         Some((key.to_owned(), Value::Float(value.parse().ok()?)))
     };
-    let lines = ask("cost", proto)?;
+    let lines = ask(b"cost", module)?;
     Ok(Cost::new(&Vec::from_iter(String::from_utf8_lossy(&lines).lines().filter_map(property))))
 }
 
-fn ask(action: &str, given: &[u8]) -> Result<Vec<u8>> {
-    let folder = HLO_TOOLKIT.dir()?;
-    if !folder.exists() {
-        bail!(NotFound, "this needs XLA's parser and printer. Run `reactant-extra install hlo`");
-    }
-    let python = python::find()?;
-    let command = [&*python, "-I", "-S", "-c", include_str!("toolkit.py"), action].map(OsStr::new);
-    // jaxlib's XLA aborts on a flag that only the plugin's knows.
-    let start = || {
-        Child::exec(
-            &[&command[..], &[folder.as_os_str()]].concat(),
-            &[("XLA_FLAGS", OsStr::new(""))],
-        )
-        .context(|| "cannot run Python")
-    };
-    worker::ask_once("HLO", start, &[given], |end| error!(Internal, "XLA crashed: it {end}"))
+fn ask(action: &[u8], given: &[u8]) -> Result<Vec<u8>> {
+    // The library may be one that lies beside ours, where another process would not look.
+    let (setting, library) = (CPU_PLUGIN.setting.to_string(), jaxlib::find()?);
+    // XLA aborts on a flag that only another plugin knows.
+    let environment = [("XLA_FLAGS", OsStr::new("")), (&*setting, library.as_os_str())];
+    let start = || Child::spawn(&ROLE, &environment).context(|| "cannot start its process");
+    let crashed = |end| error!(Internal, "XLA crashed: it {end}");
+    worker::ask_once(ROLE.name, start, &[action, given], crashed)
+}
+
+fn serve(channel: &Channel) -> Result<()> {
+    let (action, given) = (channel.receive()?, channel.receive()?);
+    channel.send_reply(answer(&action, &given))
+}
+
+fn answer(action: &[u8], given: &[u8]) -> Result<Vec<u8>> {
+    use HloStyle::*;
+    let styles = [Default, ShortParsable, Canonical, Fingerprint, ModuleFingerprint];
+    let hlo = jaxlib::get()?.hlo();
+    let line = |(key, value)| format!("{key}={value}\n").into_bytes();
+    Ok(match action {
+        b"parse" => hlo.parse(given)?,
+        b"convert" => hlo.convert(given)?,
+        b"cost" => hlo.cost(given)?.into_iter().flat_map(line).collect(),
+        style => hlo.print(given, styles[usize::from(style[0])])?,
+    })
 }

@@ -1,12 +1,14 @@
 //! jaxlib's library, which is both the CPU plugin and MLIR's provider.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use super::{CPU_PLUGIN, Component, Wheel, open};
 use crate::error::{Context, Result};
 use crate::host::os::jaxlib::{Checked, check, pin};
-pub use crate::host::os::jaxlib::{Jaxlib, on_calling_thread, on_own_thread};
+pub use crate::host::os::jaxlib::{
+    HloStyle, Jaxlib, UNLISTED_PASSES, on_calling_thread, on_own_thread,
+};
 use crate::host::os::signals;
 use crate::host::{log, settings};
 
@@ -32,15 +34,20 @@ pub fn get() -> Result<&'static Jaxlib> {
     if let Some(jaxlib) = loaded() {
         return Ok(jaxlib);
     }
+    let path = find()?;
+    let load = || load(&path, check(&path)?, log::plugin_severity());
+    signals::preserved(load).context(|| format!("cannot load {}", path.display()))
+}
+
+/// The file that [`get`] loads.
+pub fn find() -> Result<PathBuf> {
     let mut places = CPU_PLUGIN.setting.get().into_iter().chain(CPU_PLUGIN.places());
     let Some(path) = places.find(|path| path.exists() && !matches!(recognize(path), Ok(None)))
     else {
         CPU.wheels[0].sha256()?;
         bail!(NotFound, "jaxlib's library is not installed. Run `reactant-extra install cpu`");
     };
-    let path = std::path::absolute(path)?;
-    let load = || load(&path, check(&path)?, log::plugin_severity());
-    signals::preserved(load).context(|| format!("cannot load {}", path.display()))
+    Ok(std::path::absolute(path)?)
 }
 
 pub(super) fn loaded() -> Option<&'static Jaxlib> {

@@ -24,19 +24,9 @@ pub mod build {
 
 /// `DebugOptions`
 pub mod debug {
-    pub const BACKEND_OPTIMIZATION_LEVEL: u32 = 31;
     pub const GPU_CUDA_DATA_DIR: u32 = 61;
     pub const DUMP_TO: u32 = 109;
-    pub const DUMP_MODULE_PATTERN: u32 = 110;
-    pub const DUMP_PASS_PATTERN: u32 = 111;
-    pub const DUMP_AS_TEXT: u32 = 112;
-    pub const DUMP_AS_PROTO: u32 = 113;
-    pub const DUMP_MAX_MODULES: u32 = 132;
     pub const CPU_FAST_MIN_MAX: u32 = 140;
-    pub const DUMP_WITHOUT_METADATA: u32 = 153;
-    pub const DUMP_AS_LONG_TEXT: u32 = 164;
-    pub const ENABLE_DUMPING: u32 = 253;
-    pub const DUMP_LARGE_CONSTANTS: u32 = 290;
     pub const GPU_KERNEL_CACHE_FILE: u32 = 306;
     pub const GPU_AUTOTUNE_CACHE_DIR: u32 = 310;
     pub const GPU_AUTOTUNE_CACHE_MODE: u32 = 324;
@@ -44,8 +34,6 @@ pub mod debug {
     /// Each an [`ExtraOption`](super::ExtraOption).
     pub const EXTRA_OPTIONS: u32 = 500;
 
-    /// Dumps as dot, as a URL and as HTML; snapshots, timestamps and compression.
-    pub const OTHER_DUMPS: [u32; 6] = [114, 115, 116, 118, 131, 151];
     /// The options of the latency estimator and of the cost model, and the extra ones.
     pub const MAPS: [u32; 3] = [357, 474, EXTRA_OPTIONS];
 }

@@ -27,6 +27,8 @@ mod tests;
 
 #[cfg(target_os = "linux")]
 pub use self::{
+    binary::hlo::{Hlo, HloStyle},
+    binary::mlir::UNLISTED_PASSES,
     error::{Error, Result},
     file::{Checked, check, prepare},
     loaded::Jaxlib,

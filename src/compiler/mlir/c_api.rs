@@ -6,7 +6,7 @@
 /// own use: where hosts know its name, our version is written by hand.
 ///
 /// Every signature is the provider's own. A function may be `forwarded` only if Reactant.jl's
-/// `libMLIR_h.jl` has the same one: `abi/mlir/newer_signatures.rs` adapts the others.
+/// `libMLIR_h.jl` has the same one.
 macro_rules! mlir_c_api {
     ($generate:ident) => {
         $generate! {
@@ -287,6 +287,7 @@ macro_rules! mlir_c_api {
                 mlirIntegerTypeUnsignedGet(ctx: MlirContext, bitwidth: u32) -> MlirType;
                 mlirLLVMArrayTypeGet(element_type: MlirType, num_elements: u32) -> MlirType;
                 mlirLLVMArrayTypeGetElementType(ty: MlirType) -> MlirType;
+                mlirLLVMArrayTypeGetNumElements(ty: MlirType) -> u32;
                 mlirLLVMCConvAttrGet(ctx: MlirContext, cconv: u32) -> MlirAttribute;
                 mlirLLVMFunctionTypeGet(result_type: MlirType, n_argument_types: isize, argument_types: *const MlirType, is_var_arg: bool) -> MlirType;
                 mlirLLVMFunctionTypeGetInput(ty: MlirType, pos: isize) -> MlirType;
@@ -298,11 +299,25 @@ macro_rules! mlir_c_api {
                 mlirLLVMStructTypeLiteralGet(ctx: MlirContext, n_field_types: isize, field_types: *const MlirType, is_packed: bool) -> MlirType;
                 mlirLLVMVoidTypeGet(ctx: MlirContext) -> MlirType;
                 mlirLocationCallSiteGet(callee: MlirLocation, caller: MlirLocation) -> MlirLocation;
+                mlirLocationCallSiteGetCallee(location: MlirLocation) -> MlirLocation;
+                mlirLocationCallSiteGetCaller(location: MlirLocation) -> MlirLocation;
                 mlirLocationEqual(l1: MlirLocation, l2: MlirLocation) -> bool;
                 mlirLocationFileLineColGet(context: MlirContext, filename: MlirStringRef, line: u32, col: u32) -> MlirLocation;
+                mlirLocationFileLineColRangeGetFilename(location: MlirLocation) -> MlirIdentifier;
+                mlirLocationFileLineColRangeGetStartColumn(location: MlirLocation) -> i32;
+                mlirLocationFileLineColRangeGetStartLine(location: MlirLocation) -> i32;
                 mlirLocationFusedGet(ctx: MlirContext, n_locations: isize, locations: *const MlirLocation, metadata: MlirAttribute) -> MlirLocation;
+                mlirLocationFusedGetLocations(location: MlirLocation, locations: *mut MlirLocation);
+                mlirLocationFusedGetNumLocations(location: MlirLocation) -> u32;
                 mlirLocationGetContext(location: MlirLocation) -> MlirContext;
+                mlirLocationIsACallSite(location: MlirLocation) -> bool;
+                mlirLocationIsAFileLineColRange(location: MlirLocation) -> bool;
+                mlirLocationIsAFused(location: MlirLocation) -> bool;
+                mlirLocationIsAName(location: MlirLocation) -> bool;
+                mlirLocationIsAUnknown(location: MlirLocation) -> bool;
                 mlirLocationNameGet(context: MlirContext, name: MlirStringRef, child_loc: MlirLocation) -> MlirLocation;
+                mlirLocationNameGetChildLoc(location: MlirLocation) -> MlirLocation;
+                mlirLocationNameGetName(location: MlirLocation) -> MlirIdentifier;
                 mlirLocationPrint(location: MlirLocation, callback: MlirStringCallback, user_data: *mut c_void);
                 mlirLocationUnknownGet(context: MlirContext) -> MlirLocation;
                 mlirMemRefTypeContiguousGet(element_type: MlirType, rank: isize, shape: *const i64, memory_space: MlirAttribute) -> MlirType;
@@ -441,6 +456,7 @@ macro_rules! mlir_c_api {
                 mlirTypeIsAFunction(ty: MlirType) -> bool;
                 mlirTypeIsAIndex(ty: MlirType) -> bool;
                 mlirTypeIsAInteger(ty: MlirType) -> bool;
+                mlirTypeIsALLVMArrayType(ty: MlirType) -> bool;
                 mlirTypeIsALLVMPointerType(ty: MlirType) -> bool;
                 mlirTypeIsALLVMStructType(ty: MlirType) -> bool;
                 mlirTypeIsAMemRef(ty: MlirType) -> bool;
@@ -464,6 +480,7 @@ macro_rules! mlir_c_api {
                 mlirUnrankedTensorTypeGetChecked(loc: MlirLocation, element_type: MlirType) -> MlirType;
                 mlirValueEqual(value1: MlirValue, value2: MlirValue) -> bool;
                 mlirValueGetFirstUse(value: MlirValue) -> MlirOpOperand;
+                mlirValueGetLocation(value: MlirValue) -> MlirLocation;
                 mlirValueGetType(value: MlirValue) -> MlirType;
                 mlirValueIsABlockArgument(value: MlirValue) -> bool;
                 mlirValueIsAOpResult(value: MlirValue) -> bool;
@@ -492,6 +509,7 @@ macro_rules! mlir_c_api {
                 sdySubAxisInfoAttrGet(ctx: MlirContext, pre_size: i64, size: i64) -> MlirAttribute;
                 sdySubAxisInfoAttrGetPreSize(attr: MlirAttribute) -> i64;
                 sdySubAxisInfoAttrGetSize(attr: MlirAttribute) -> i64;
+                sdyTensorShardingAttrGet(ctx: MlirContext, mesh_or_ref: MlirAttribute, n_dim_shardings: isize, dim_shardings: *const MlirAttribute, n_replicated_axes: isize, replicated_axes: *const MlirAttribute, n_unreduced_axes: isize, unreduced_axes: *const MlirAttribute, reduction_op: u32) -> MlirAttribute;
                 sdyTensorShardingAttrGetDimShardingsElem(attr: MlirAttribute, pos: isize) -> MlirAttribute;
                 sdyTensorShardingAttrGetDimShardingsSize(attr: MlirAttribute) -> isize;
                 sdyTensorShardingAttrGetMeshOrRef(attr: MlirAttribute) -> MlirAttribute;
@@ -506,6 +524,7 @@ macro_rules! mlir_c_api {
                 stablehloPrecisionAttrGet(ctx: MlirContext, value: MlirStringRef) -> MlirAttribute;
                 stablehloRngAlgorithmAttrGet(ctx: MlirContext, value: MlirStringRef) -> MlirAttribute;
                 stablehloScatterDimensionNumbersGet(ctx: MlirContext, n_update_window_dims: isize, update_window_dims: *const i64, n_inserted_window_dims: isize, inserted_window_dims: *const i64, n_input_batching_dims: isize, input_batching_dims: *const i64, n_scatter_indices_batching_dims: isize, scatter_indices_batching_dims: *const i64, n_scattered_dims_to_operand_dims: isize, scattered_dims_to_operand_dims: *const i64, index_vector_dim: i64) -> MlirAttribute;
+                stablehloSerializePortableArtifactFromModule(module: MlirModule, target_version: MlirStringRef, callback: MlirStringCallback, user_data: *mut c_void, allow_other_dialects: bool) -> MlirLogicalResult;
                 stablehloTransposeAttrGet(ctx: MlirContext, value: MlirStringRef) -> MlirAttribute;
             }
             internal {
@@ -536,11 +555,11 @@ macro_rules! mlir_c_api {
                 mlirPassManagerDestroy(pass_manager: MlirPassManager);
                 mlirPassManagerGetAsOpPassManager(pass_manager: MlirPassManager) -> MlirOpPassManager;
                 mlirPassManagerRunOnOp(pass_manager: MlirPassManager, op: MlirOperation) -> MlirLogicalResult;
+                mlirPrintPassPipeline(pass_manager: MlirOpPassManager, callback: MlirStringCallback, user_data: *mut c_void);
                 mlirRegisterAllSdyPassesAndPipelines();
                 mlirRegisterTransformsPasses();
                 mlirSymbolTableReplaceAllSymbolUses(old_symbol: MlirStringRef, new_symbol: MlirStringRef, from: MlirOperation) -> MlirLogicalResult;
                 mlirValueReplaceAllUsesOfWith(of: MlirValue, with: MlirValue);
-                sdyTensorShardingAttrGet(ctx: MlirContext, mesh_or_ref: MlirAttribute, n_dim_shardings: isize, dim_shardings: *const MlirAttribute, n_replicated_axes: isize, replicated_axes: *const MlirAttribute) -> MlirAttribute;
                 stablehloComparisonDirectionAttrGetValue(attr: MlirAttribute) -> MlirStringRef;
                 stablehloConvDimensionNumbersGetKernelSpatialDimensionsElem(attr: MlirAttribute, pos: isize) -> i64;
                 stablehloConvDimensionNumbersGetKernelSpatialDimensionsSize(attr: MlirAttribute) -> isize;
@@ -558,7 +577,6 @@ macro_rules! mlir_c_api {
                 stablehloScatterDimensionNumbersGetScatteredDimsToOperandDimsSize(attr: MlirAttribute) -> isize;
                 stablehloScatterDimensionNumbersGetUpdateWindowDimsElem(attr: MlirAttribute, pos: isize) -> i64;
                 stablehloScatterDimensionNumbersGetUpdateWindowDimsSize(attr: MlirAttribute) -> isize;
-                stablehloSerializePortableArtifactFromModule(module_str: MlirModule, target_version: MlirStringRef, callback: MlirStringCallback, user_data: *mut c_void) -> MlirLogicalResult;
             }
         }
     };

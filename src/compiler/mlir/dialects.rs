@@ -92,7 +92,3 @@ fn infer_result(state: &MlirOperationState) -> Option<MlirType> {
         _ => None,
     }
 }
-
-pub fn llvm_array_length(ty: MlirType) -> Option<u32> {
-    ty.text().strip_prefix("!llvm.array<")?.split_once(' ')?.0.parse().ok()
-}

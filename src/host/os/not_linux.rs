@@ -32,10 +32,6 @@ pub mod limits {
     }
 
     pub fn survive_large_files() {}
-
-    pub fn file_size() -> u64 {
-        u64::MAX
-    }
 }
 
 pub fn has_constant(_address: usize, _text: &std::ffi::CStr) -> bool {
@@ -103,6 +99,18 @@ pub mod jaxlib {
 
     pub enum Checked {}
     pub enum Jaxlib {}
+    pub enum Hlo {}
+
+    #[derive(Clone, Copy)]
+    pub enum HloStyle {
+        Default,
+        ShortParsable,
+        Canonical,
+        Fingerprint,
+        ModuleFingerprint,
+    }
+
+    pub const UNLISTED_PASSES: [&str; 0] = [];
 
     pub fn prepare(_: &Path) -> Result<()> {
         super::unsupported()
@@ -118,6 +126,24 @@ pub mod jaxlib {
 
     pub use on_calling_thread as on_own_thread;
 
+    impl Hlo {
+        pub fn parse(&self, _: &[u8]) -> Result<Vec<u8>> {
+            match *self {}
+        }
+
+        pub fn convert(&self, _: &[u8]) -> Result<Vec<u8>> {
+            match *self {}
+        }
+
+        pub fn print(&self, _: &[u8], _: HloStyle) -> Result<Vec<u8>> {
+            match *self {}
+        }
+
+        pub fn cost(&self, _: &[u8]) -> Result<Vec<(String, f32)>> {
+            match *self {}
+        }
+    }
+
     impl Jaxlib {
         /// # Safety
         /// It cannot be called.
@@ -130,6 +156,16 @@ pub mod jaxlib {
         }
 
         pub fn mlir_function(&self, _: &str) -> Option<NonNull<c_void>> {
+            match *self {}
+        }
+
+        /// # Safety
+        /// It cannot be called.
+        pub unsafe fn add_unlisted_pass(&self, _: *mut c_void, _: &str) -> Result<()> {
+            match *self {}
+        }
+
+        pub fn hlo(&self) -> &Hlo {
             match *self {}
         }
 

@@ -183,5 +183,5 @@ fn the_ffi_table_has_our_functions_in_their_places() {
 #[test]
 fn an_exception_becomes_an_error() {
     let new: extern "C-unwind" fn(usize) -> Raw = unsafe { transmute(private("_Znwm")) };
-    assert_fails(symbols::catch(|| new(1 << 62)), 13, "C++ exception");
+    assert_fails(crate::binary::call::catch(|| new(1 << 62)), 13, "C++ exception");
 }
