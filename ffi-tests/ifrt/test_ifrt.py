@@ -54,14 +54,14 @@ def test_memories(mesh):
     memories = c.cast(listed, c.POINTER(c.c_void_p))[: count.value]
     kinds = [lib.ifrt_MemoryGetMemoryKind(memory) for memory in memories]
     names = [take_text(lib.ifrt_MemoryKindToString(kind)) for kind in kinds]
-    assert names == ["device", "pinned_host", "unpinned_host"]
+    assert names == ["device", "pinned_host", "unpinned_host", "swap"]
     assert lib.ifrt_DeviceGetDefaultMemory(device) == memories[0]
     assert lib.ifrt_DeviceGetDefaultMemory(mesh.devices[0]) != memories[0]
     assert "pinned" in take_text(lib.ifrt_MemoryToString(memories[1])).lower()
     assert lib.ifrt_memory_kind_from_string(b"device") == kinds[0]
     unnamed = lib.ifrt_memory_kind_with_optional_memory_space()
     assert [lib.ifrt_memory_kind_has_value(kind) for kind in (kinds[0], unnamed)] == [True, False]
-    assert [lib.ifrt_MemoryKindsAreEqual(kinds[0], kind) for kind in kinds] == [True, False, False]
+    assert [lib.ifrt_MemoryKindsAreEqual(kinds[0], kind) for kind in kinds] == [True, *[False] * 3]
 
     data = sample((8, 8))
     pinned = mesh.array(data, GRID, memory=b"pinned_host")

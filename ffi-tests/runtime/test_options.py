@@ -28,6 +28,8 @@ def changes(client, debug, folder):
     (dump,) = folder.glob("*.debug_options")
     # Fixed-width fields are lost by `decode`, as if the host had cleared them.
     ignored = ("xla_dump", "xla_gpu")
+    # These two of our defaults have tests of their own.
+    ignored += ("xla_cpu_collective_call_terminate", "xla_enable_hlo_sharding_v3")
     return {line for line in dump.read_text().splitlines() if not line.startswith(ignored)}
 
 

@@ -119,8 +119,9 @@ impl<'a> Call<'a> {
             return Ok(());
         }
         let (api, extension_start) = (self.0.api, null_mut());
-        let struct_size = size_of::<XLA_FFI_Error_GetMessage_Args>();
-        let mut get = XLA_FFI_Error_GetMessage_Args {
+        let struct_size = size_of::<XLA_FFI_Error_GetDetails_Args>();
+        let mut get = XLA_FFI_Error_GetDetails_Args {
+            errc: 0,
             struct_size,
             extension_start,
             error,
@@ -129,7 +130,7 @@ impl<'a> Call<'a> {
         let struct_size = size_of::<XLA_FFI_Error_Destroy_Args>();
         // SAFETY: the caller owns the error. Its message is copied before it is freed.
         unsafe {
-            ((*api).XLA_FFI_Error_GetMessage)(&mut get);
+            ((*api).XLA_FFI_Error_GetDetails)(&mut get);
             let failure = error!(Internal, "{}", CStr::from_ptr(get.message).to_string_lossy());
             ((*api).XLA_FFI_Error_Destroy)(&mut XLA_FFI_Error_Destroy_Args {
                 struct_size,

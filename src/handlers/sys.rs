@@ -21,9 +21,9 @@ macro_rules! structs {
 }
 
 structs! {
-    XLA_FFI_Extension_Base { struct_size: usize, r#type: c_int, next: *mut XLA_FFI_Extension_Base }
+    XLA_FFI_InternalExtension { struct_size: usize, r#type: c_int, next: *mut XLA_FFI_InternalExtension }
     XLA_FFI_Metadata_Extension {
-        extension_base: XLA_FFI_Extension_Base, metadata: *mut XLA_FFI_Metadata,
+        extension_base: XLA_FFI_InternalExtension, metadata: *mut XLA_FFI_Metadata,
     }
     XLA_FFI_Metadata { struct_size: usize, api_version: XLA_FFI_Api_Version, traits: u32 }
     XLA_FFI_Api_Version {
@@ -33,12 +33,12 @@ structs! {
         struct_size: usize, extension_start: *mut c_void, api_version: XLA_FFI_Api_Version,
         internal_api: *const c_void,
         XLA_FFI_Error_Create: unsafe extern "C" fn(*mut XLA_FFI_Error_Create_Args) -> *mut c_void,
-        XLA_FFI_Error_GetMessage: unsafe extern "C" fn(*mut XLA_FFI_Error_GetMessage_Args),
+        XLA_FFI_Error_GetDetails: unsafe extern "C" fn(*mut XLA_FFI_Error_GetDetails_Args),
         XLA_FFI_Error_Destroy: unsafe extern "C" fn(*mut XLA_FFI_Error_Destroy_Args),
         XLA_FFI_Handler_Register: *const c_void,
         XLA_FFI_Stream_Get: unsafe extern "C" fn(*mut XLA_FFI_Stream_Get_Args) -> *mut c_void,
         XLA_FFI_Type_Register: *const c_void,
-        XLA_FFI_ExecutionContext_Get: *const c_void,
+        XLA_FFI_InvokeContext_Get: *const c_void,
         XLA_FFI_State_Set: *const c_void,
         XLA_FFI_State_Get: *const c_void,
         XLA_FFI_DeviceMemory_Allocate: *const c_void,
@@ -54,8 +54,9 @@ structs! {
     XLA_FFI_Error_Create_Args {
         struct_size: usize, extension_start: *mut c_void, message: *const c_char, errc: c_int,
     }
-    XLA_FFI_Error_GetMessage_Args {
+    XLA_FFI_Error_GetDetails_Args {
         struct_size: usize, extension_start: *mut c_void, error: *mut c_void, message: *const c_char,
+        errc: c_int,
     }
     XLA_FFI_Error_Destroy_Args { struct_size: usize, extension_start: *mut c_void, error: *mut c_void }
     XLA_FFI_RunId_Get_Args {
@@ -68,7 +69,7 @@ structs! {
         struct_size: usize, extension_start: *mut c_void, ctx: *mut c_void, stream: *mut c_void,
     }
     XLA_FFI_CallFrame {
-        struct_size: usize, extension_start: *mut XLA_FFI_Extension_Base, api: *const XLA_FFI_Api,
+        struct_size: usize, extension_start: *mut XLA_FFI_InternalExtension, api: *const XLA_FFI_Api,
         ctx: *mut c_void, stage: c_int, args: XLA_FFI_Args, rets: XLA_FFI_Rets, attrs: XLA_FFI_Attrs,
     }
     XLA_FFI_Args {

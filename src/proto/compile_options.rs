@@ -27,6 +27,7 @@ pub mod debug {
     pub const GPU_CUDA_DATA_DIR: u32 = 61;
     pub const DUMP_TO: u32 = 109;
     pub const CPU_FAST_MIN_MAX: u32 = 140;
+    pub const NAMED_SHARDINGS: u32 = 452;
     pub const GPU_KERNEL_CACHE_FILE: u32 = 306;
     pub const GPU_AUTOTUNE_CACHE_DIR: u32 = 310;
     pub const GPU_AUTOTUNE_CACHE_MODE: u32 = 324;

@@ -1,4 +1,4 @@
-//! The two imports of the library for which we stand in. No other library sees these.
+//! The imports of the library for which we stand in. No other library sees these.
 //!
 //! XLA reads some settings only from the environment, which is the host's and stays as it is.
 
@@ -16,12 +16,13 @@ thread_local! {
     static THREADS: RefCell<Option<CString>> = const { RefCell::new(None) };
 }
 
-pub const NAMES: [&str; 2] = ["getenv", "Py_IsInitialized"];
+pub const NAMES: [&str; 3] = ["getenv", "Py_IsInitialized", "__cxa_atexit"];
 
 /// # Safety
 /// `slots` are where the library keeps the addresses of [`NAMES`].
-pub unsafe fn stand_in(slots: [usize; 2]) {
-    for (slot, ours) in slots.into_iter().zip([getenv as *const (), has_python as *const ()]) {
+pub unsafe fn stand_in(slots: [usize; 3]) {
+    let ours = [getenv as *const (), has_python as _, never_destroy as _];
+    for (slot, ours) in slots.into_iter().zip(ours) {
         // SAFETY: passed on to the caller.
         unsafe { AtomicUsize::from_ptr(slot as *mut usize) }.store(ours as usize, SeqCst);
     }
@@ -29,6 +30,11 @@ pub unsafe fn stand_in(slots: [usize; 2]) {
 
 /// The profiler asks before it calls Python. A host's own may be of any version.
 extern "C" fn has_python() -> c_int {
+    0
+}
+
+/// `exit` would destroy the globals that XLA makes on first use under a thread that still uses them.
+extern "C" fn never_destroy() -> c_int {
     0
 }
 
