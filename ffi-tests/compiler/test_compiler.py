@@ -125,15 +125,17 @@ func.func @main(%x: tensor<8xf32> {sdy.sharding = #sdy.sharding<@mesh, [{"x"}]>}
 }"""
 
 
+@pytest.mark.parametrize("last", ["cse", "xla-sdy-stablehlo-export-pipeline"])
 @isolated(XLA_FLAGS="--xla_force_host_platform_device_count=2")
-def test_shardings_reach_the_plugin_even_after_the_export_pipeline():
+def test_shardings_reach_the_plugin(last):
     mlir, client = Mlir(), Client()
     pipeline = (
         "sdy-propagation-pipeline,sdy-close-shardings,enzyme-hlo-generate-td{patterns=lower_wrap},"
-        "transform-interpreter,enzyme-hlo-remove-transform,func.func(sdy-reshard-to-collectives),"
-        "xla-sdy-stablehlo-export-pipeline"
+        f"transform-interpreter,enzyme-hlo-remove-transform,func.func(sdy-reshard-to-collectives),{last}"
     )
-    module = struct("MlirModule")(mlir.run(mlir.parse(SHARDED), pipeline))
+    module = mlir.run(mlir.parse(SHARDED), pipeline)
+    assert ("sdy.all_gather" if last == "cse" else "mhlo.sharding") in mlir.text(module)
+    module = struct("MlirModule")(module)
 
     def compile_for(mesh, partitions):
         return lib.ClientCompile(
@@ -165,9 +167,51 @@ def test_shardys_shardings_convert_to_xlas_and_back(mlir):
     assert not back_on(attribute('#sdy.mesh<["x"=3]>')) and "on this mesh" in mlir.last_error()
 
 
+GRAM = """
+sdy.mesh @mesh = <["x"=2]>
+func.func @main(%x: tensor<8x4xf32> {sdy.sharding = #sdy.sharding<@mesh, [{"x"}, {}]>})
+    -> (tensor<4x4xf32>, tensor<8x4xf32>) {
+  %twice = stablehlo.add %x, %x : tensor<8x4xf32>
+  %y = call @gram(%twice) : (tensor<8x4xf32>) -> tensor<4x4xf32>
+  %whole = sdy.sharding_constraint %x <@mesh, [{}, {}]> : tensor<8x4xf32>
+  return %y, %whole : tensor<4x4xf32>, tensor<8x4xf32>
+}
+func.func private @gram(%x: tensor<8x4xf32>) -> tensor<4x4xf32> {
+  %y = stablehlo.dot_general %x, %x, contracting_dims = [0] x [0]
+    : (tensor<8x4xf32>, tensor<8x4xf32>) -> tensor<4x4xf32>
+  return %y : tensor<4x4xf32>
+}"""
+
+
+def propagated(mlir, text, option=None):
+    manager = mlir.mlirPassManagerCreate(mlir.context)
+    mlir.addSdyPropagationPipeline(manager, *(int(index == option) for index in range(7)))
+    return mlir.text(mlir.run_manager(manager, mlir.parse(text)))
+
+
 def test_propagation_takes_its_options(mlir):
-    for keep_rules in 0, 1:
-        manager = mlir.mlirPassManagerCreate(mlir.context)
-        mlir.addSdyPropagationPipeline(manager, keep_rules, 0, 0, 0, 0, 0, 0)
-        text = mlir.text(mlir.run_manager(manager, mlir.parse(SHARDED)))
-        assert "sdy.sharding_per_value" in text and ("sdy.sharding_rule" in text) == keep_rules
+    plain = propagated(mlir, GRAM)
+    assert plain == mlir.text(mlir.run(mlir.parse(GRAM), "sdy-propagation-pipeline"))
+    signs = {
+        0: "sdy.sharding_rule", 2: "sdy.sharding_origins", 3: "sdy.propagation_edges",
+        4: "sdy.sharding_constraint", 6: "sdy.all_reduce",
+    }  # fmt: skip
+    for option, sign in signs.items():
+        assert sign in propagated(mlir, GRAM, option) and sign not in plain
+    assert "call @gram" in propagated(mlir, GRAM, 5)
+    assert "sdy.sharding_per_value" in propagated(mlir, SHARDED)
+
+
+def test_xlas_own_passes_run(mlir):
+    module = mlir.parse("""func.func @main(%x: tensor<f32>, %i: tensor<i32>) -> tensor<f32> {
+      %one = stablehlo.constant dense<1.0> : tensor<f32>
+      %y = "stablehlo.case"(%i) ({ stablehlo.return %one : tensor<f32> }) : (tensor<i32>) -> tensor<f32>
+      %z = stablehlo.custom_call @mhlo.erf(%y) {mhlo.attributes = {}, mhlo.version = 1}
+        : (tensor<f32>) -> tensor<f32>
+      return %z : tensor<f32>
+    }""")
+    sink = "stablehlo-ext-sink-constants-to-control-flow"
+    text = mlir.text(mlir.run(module, f"func.func(stablehlo-ext-chlo-recompose-ops,{sink})"))
+    assert "chlo.erf" in text and text.index("stablehlo.case") < text.index("stablehlo.constant")
+    with pytest.raises(PassError, match="takes no options"):
+        mlir.run(module, f"func.func({sink}{{x=1}})")

@@ -122,8 +122,7 @@ def test_cost_matches_jax(client, name):
     lowered = lower(name)
     expected = lowered.compile().cost_analysis()
     found = cost(client, module_of(client.compile(lowered.as_text())))
-    # jaxlib's newer XLA takes the reciprocals of the softmax's 16 sums, and then multiplies.
-    assert found.flops + (16 if name == "attention" else 0) == expected["flops"] > 0
+    assert found.flops == expected["flops"] > 0
     assert found.transcendentals == expected.get("transcendentals", 0)
 
 

@@ -27,12 +27,22 @@ pub fn for_plugin(module: MlirModule) -> Result<Exported> {
         }
     }
     let uses_shardy = copy.body().operations().iter().any(|op| op.name() == "sdy.mesh");
-    let mut text = copy.text(Form::Generic);
-    if uses_shardy {
-        // The plugin propagates again, and takes a constraint only in its form from before that.
-        text = text.replace(" = \"sdy.reshard\"(", " = \"sdy.sharding_constraint\"(");
-    }
+    // SAFETY: no handle into the copy leaves this call.
+    unsafe { rewriting(|| copy.descendants().into_iter().for_each(restore_constraint)) };
+    let text = copy.text(Form::Generic);
     Ok(Exported { text, uses_shardy })
+}
+
+/// The plugin propagates again, and takes a change of sharding only in its form from before that.
+fn restore_constraint(operation: MlirOperation) {
+    let sharding = match operation.name().strip_prefix("sdy.") {
+        Some("reshard") => "sharding",
+        Some("all_gather" | "all_slice" | "all_to_all" | "collective_permute") => "out_sharding",
+        _ => return,
+    };
+    let sharding = ("sharding", operation.attribute(sharding));
+    let constraint = operation.put_alike_before("sdy.sharding_constraint", sharding);
+    operation.replace_with(&constraint.results());
 }
 
 fn strip_attributes(operation: MlirOperation) {

@@ -314,6 +314,22 @@ impl MlirOperation {
         copy
     }
 
+    /// Puts an operation with this one's operands and result types in front of it.
+    pub fn put_alike_before(self, name: &str, (key, value): (&str, MlirAttribute)) -> Self {
+        let (api, operands) = (api(), self.operands());
+        let types = Vec::from_iter(self.results().into_iter().map(MlirValue::ty));
+        // SAFETY: each count is its list's, and the state is used up while `name` lives.
+        let new = unsafe {
+            let mut state = (api.mlirOperationStateGet)(name.to_c(), self.location());
+            (api.mlirOperationStateAddOperands)(&mut state, operands.len().to_c(), operands.as_ptr());
+            (api.mlirOperationStateAddResults)(&mut state, types.len().to_c(), types.as_ptr());
+            (api.mlirOperationCreate)(&mut state)
+        };
+        new.set_attribute(key, value);
+        self.block().insert_before(self, new);
+        new
+    }
+
     pub fn name(self) -> std::borrow::Cow<'static, str> {
         self.identifier().string().text()
     }
