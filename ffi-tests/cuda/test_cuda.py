@@ -109,7 +109,7 @@ def test_queries_without_a_driver(no_driver):
 
 def test_device_properties(host):
     # The stand-in answers with 1000 times the device plus the attribute's number in cuda.h.
-    host("bool(p := __import__('library').struct('DeviceProperties')())")
+    host("bool(p := __import__('support.library').library.struct('DeviceProperties')())")
     host("lib.ReactantCudaDeviceGetProperties(c.byref(p), 1)")
     assert host("[v if type(v := getattr(p, n)) is int else v[:] for n, _ in p._fields_]") == [
         2 << 36, 1008, 1012, 1010, 1001, [1002, 1003, 1004], [1005, 1006, 1007], 1009, 1075, 1076,

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 import pytest
 from support.exported import lower, run_lowered
-from support.harness import build, isolated
+from support.harness import OLD_PLUGIN, build, isolated
 from support.library import Client, Failure, download, lib, raw
 from support.programs import calling
 
@@ -99,8 +99,15 @@ def test_a_built_in_handler_fails_with_the_reason(client, program, argument, mes
         client.run(program, argument)
 
 
-def test_a_handler_of_a_newer_ffi_version_works(client, ffi):
-    assert ffi.ffi_minor_version() == 3
+@isolated(REACTANT_CPU_PLUGIN=OLD_PLUGIN)
+def test_a_handler_of_a_newer_ffi_version_works(ffi_path):
+    ffi = c.CDLL(ffi_path)
+    assert ffi.ffi_minor_version() == 6
+    lib.ReactantRegisterFfiHandler(b"Scale", b"Host", ffi.Scale)
+    assert Client().run(calling("Scale", "factor = 2.0 : f32"), X)[0].tolist() == [2, 4, 6]
+
+
+def test_a_handler_that_jax_calls_works(client, ffi):
     scale = jax.ffi.ffi_call("Scale", jax.ShapeDtypeStruct(X.shape, X.dtype))
     [y] = run_lowered(client, lambda x: scale(x + 1, factor=np.float32(2)) + 1, X)
     assert y.tolist() == [5, 7, 9]

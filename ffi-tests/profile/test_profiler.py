@@ -229,9 +229,15 @@ def test_xprof_shows_the_events(steps, capfd):
     names = [event["name"] for event in view["traceEvents"] if event.get("ph") == "X"]
     assert [names.count(name) for name in ("upload", "execute", "callback", "download")] == [3] * 4
     assert b"graph_viewer" in xprof([xspace(steps)], "tool_names")
-    hlo = xprof([xspace(steps)], "graph_viewer", module_name="nap(1)", type="long_txt")
+    # XLA numbers the programs, and xprof has made a file of each.
+    module = next(steps.rglob("nap(*).hlo_proto.pb")).name.partition(".")[0]
+    hlo = xprof([xspace(steps)], "graph_viewer", module_name=module, type="long_txt")
     assert b"reactant_julia_callback" in hlo
     assert capfd.readouterr() == ("", "")
+
+
+def test_the_cpu_plugin_adds_each_operation(steps):
+    assert any("hlo_op" in event.get("args", {}) for event in trace(steps))
 
 
 def test_xprof_finds_the_step_times(steps):

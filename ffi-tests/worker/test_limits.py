@@ -271,5 +271,6 @@ def test_the_worker_goes_by_xla_flags_and_prints_as_the_host():
     env = {"XLA_FLAGS": "--xla_dump_hlo_as_text"}
     printed = run(sys.executable, "-c", script, cwd=TESTS, env=env).stdout
     assert printed.count("before_optimizations.txt ***\nHloModule") == 1
-    logged = run(sys.executable, "-c", script, cwd=TESTS, env={"REACTANT_LOG": "xla=info"}).stderr
-    assert logged.count("cpu_device_count set via create_options") == 2
+    env = {"REACTANT_LOG": "xla=info", "TF_CPP_VMODULE": "cpu_client=1"}
+    logged = run(sys.executable, "-c", script, cwd=TESTS, env=env).stderr
+    assert logged.count("for CPU created") == 2
