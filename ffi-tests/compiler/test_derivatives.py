@@ -469,7 +469,7 @@ def test_function_that_takes_its_own_derivative(compiled):
 
 
 def test_derivative_survives_the_failure_of_a_pattern():
-    """After one trip to the worker, its attributes are ones that the provider does not copy."""
+    """After one trip to the worker, its attributes are properties, which a copy must keep."""
     optimizer, module = Optimizer(), Module(unary("sine"), 4)
 
     def body(x):

@@ -132,7 +132,10 @@ def test_a_context_counts_its_dialects(mlir):
     assert mlir.mlirContextGetNumLoadedDialects(context) == 1
     mlir.mlirContextGetOrLoadDialect(context, "func")
     assert mlir.mlirContextGetNumLoadedDialects(context) == 2
-    assert [ask(mlir, "ContextEqual", context, other) for other in (context, mlir.context)] == [1, 0]
+    assert [ask(mlir, "ContextEqual", context, other) for other in (context, mlir.context)] == [
+        1,
+        0,
+    ]
 
 
 def test_blocks_and_regions(mlir):

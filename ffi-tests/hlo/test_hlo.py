@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from support.harness import isolated, run
+from support.harness import OLD_PLUGIN, isolated, run
 from support.library import COMMAND, Client, Failure, int64s, lib, pointers, raw, struct, take_text
 from support.mlir_host import Mlir
 
@@ -263,6 +263,11 @@ def test_parsing(client):
     )
     with pytest.raises(Failure, match=r"(?s)cannot parse the HLO.*multiplied"):
         lib.parseAndReturnUnverifiedHloModule(SQUARE.replace("multiply", "multiplied").encode())
+
+
+@isolated(REACTANT_CPU_PLUGIN=str(OLD_PLUGIN))
+def test_another_plugins_program_prints():
+    assert {"fusion", "sine", "reduce"} <= opcodes(module_of(Client().compile(ROW_SUMS)))
 
 
 def test_canonical_styles(client):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from support.faults import copy
-from support.harness import OLD_PLUGIN, JULIA_VERSIONS, TESTS, build, julia, run
+from support.harness import JULIA_VERSIONS, OLD_PLUGIN, TESTS, build, julia, run
 from support.library import LIBRARY
 
 

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 from support.harness import build, isolated, run
-from support.library import COMMAND, Client, Failure, lib, pointers, raw
+from support.library import COMMAND, Client, Failure, lib, pointers, raw, take_text
 from support.programs import ADD, CONSTANT, FATAL, doubles
 
 
@@ -61,8 +61,7 @@ def test_a_host_outlives_a_limit_on_files(tmp_path):
     with pytest.raises(Failure, match="File too large"):
         lib.dump_string(b"x" * 200, bytes(tmp_path / "text"))
     lib.PjRtLoadedExecutableGetHloModules(executable, module, pointers([None]))
-    with pytest.raises(Failure, match="larger than `ulimit -f`"):
-        lib.HloModuleToString(module[0], 0)
+    assert "ENTRY" in take_text(lib.HloModuleToString(module[0], 0))
     with pytest.raises(Failure, match="SIGABRT|killed"):
         client.compile(FATAL)
     raw.ExecutableFree(executable)

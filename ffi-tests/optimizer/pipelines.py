@@ -10,13 +10,10 @@ import struct
 import tempfile
 import threading
 
-import numpy as np
 from support.harness import build
 from support.library import raw, take_text
 from support.mlir_host import Mlir, PassError
 from support.processes import workers
-
-from .builder import dense
 
 UP, DOWN = 1, 2
 # The struct's flags in order, with Reactant.jl's defaults.

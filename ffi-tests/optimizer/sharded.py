@@ -15,7 +15,7 @@ from . import interpreter
 from .builder import Builder, declared, producer
 from .judge import calling_all, interpreted_faults, separately
 from .movement import joined, long_axis, parts, replaced, section
-from .pipelines import FOR_SHARDS, MASK, NOTE, Optimizer, apply, sequence, unpack_mask
+from .pipelines import FOR_SHARDS, NOTE, Optimizer, apply, sequence
 from .program import PRODUCERS, Program, function, random_function, tolerance_for
 
 MESHES = {2: {"x": 2}, 4: {"x": 2, "y": 2}}
@@ -34,7 +34,7 @@ AFTER_PROPAGATION = sequence(
     PROPAGATE, apply(FOR_SHARDS[:3]), apply(FOR_SHARDS[3:]), COMMUNICATE,
     apply([*LOWER, "lower_multislice"]), COMMUNICATE, "func.func(sdy-reshard-to-collectives)",
 )  # fmt: skip
-RESHARD = re.compile(r"sdy\.(?:reshard|sharding_constraint) (\S+) <@.*> :")
+RESHARD = re.compile(r"sdy\.(?:reshard|sharding_constraint|all_|collective_)[^%]*(\S+) \S*<@.*> :")
 
 RIGHT, ENZYME, REFUSED = "right", "wrong in the passes", "refused by XLA"
 XLA, XLA_AFTER_PASSES = "wrong in XLA", "wrong in XLA after the passes"
@@ -172,7 +172,7 @@ class Sharded:
     def interpreted_fault(self, program):
         """What the interpreter finds wrong with the program that the passes make."""
         with self.optimizer.optimized(self.module([program]), self.pipelines) as module:
-            text = MASK.sub(unpack_mask, NOTE.sub("", self.optimizer.text(module)))
+            text = NOTE.sub("", self.optimizer.text(module))
         text = RESHARD.sub(r"stablehlo.optimization_barrier \1 :", text)
         text = text.replace("sdy.constant", "stablehlo.constant")
         return interpreted_faults([program], {program.seed: text}).get(program.seed)

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from support.harness import TESTS, isolated, run
+from support.harness import CPU_PLUGIN, TESTS, isolated, run
 from support.library import COMMAND, Client, raw
 from support.mlir_host import Mlir, PassError
 from support.processes import eventually, is_running, workers
@@ -119,13 +119,16 @@ def test_a_program_seen_before_needs_no_worker(tmp_path):
     assert "Run `reactant-extra install compiler`" in fold(2, env=no_python, status=1).stderr
 
 
-def test_without_the_component_the_error_names_the_command(tmp_path):
-    script = (
-        "import ctypes as c; from support.library import raw; raw.dll.mlirDialectRegistryCreate();"
-        "print(c.string_at(raw.ReactantLastError()))"
-    )
-    done = run(sys.executable, "-c", script, cwd=TESTS, env={"XDG_DATA_HOME": tmp_path})
-    assert "Run `reactant-extra install compiler`" in done.stdout
+def test_without_a_component_the_error_names_the_command(tmp_path):
+    def said(script, plugin):
+        env = {"XDG_DATA_HOME": tmp_path, "REACTANT_CPU_PLUGIN": plugin}
+        env |= {"REACTANT_CACHE_DIR": tmp_path}
+        return run(sys.executable, "-c", script, cwd=TESTS, env=env, status=1).stderr
+
+    no_mlir = "from support.library import *; lib.InitializePasses(struct('MlirDialectRegistry')())"
+    assert "Run `reactant-extra install cpu`" in said(no_mlir, None)
+    no_passes = "import worker.test_worker as t; t.check_folding(t.Mlir(), 1)"
+    assert "Run `reactant-extra install compiler`" in said(no_passes, CPU_PLUGIN)
 
 
 def test_installing_without_python_says_how_to_get_it(tmp_path):

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::enzyme::worker::{self, Request};
 use super::enzyme::{NO_KERNELS, communication, patterns, run_in_worker, transforms};
-use super::mlir::{dialects, symbols, *};
+use super::mlir::{symbols, *};
 use super::pipeline::{self, Pass};
 use super::provider_passes::ProviderPasses;
 use super::rewrite::{factorizations, propagation};
@@ -63,11 +63,7 @@ pub fn run(steps: Vec<Step>, module: MlirOperation) -> Result<()> {
         );
     }
     let Some(plain) = without_optimizations(&steps) else { return run_steps(steps, module) };
-    // The provider's copy of an operation that it does not know lacks the properties.
-    let original = match module.descendants().iter().any(|op| dialects::is_enzyme(&op.name())) {
-        true => module.context().parse_module(module.text(Form::Generic))?,
-        false => module.owned_copy(),
-    };
+    let original = module.owned_copy();
     match run_steps(steps, module) {
         Err(error) if error.code != Code::Cancelled => {
             tracing::warn!("compiling without Enzyme's optimizations, after this error: {error}");

@@ -306,8 +306,7 @@ impl MlirOperation {
         (0..self.result_count().unsigned_abs()).map(|index| self.result(index)).collect()
     }
 
-    /// Puts a copy in front of `other`, and returns it. The provider leaves out the properties of
-    /// operations that it does not know, which are Enzyme's.
+    /// Puts a copy in front of `other`, and returns it.
     pub fn copy_before(self, other: MlirOperation) -> MlirOperation {
         let copy = self.deep_copy();
         other.block().insert_before(other, copy);
@@ -321,7 +320,11 @@ impl MlirOperation {
         // SAFETY: each count is its list's, and the state is used up while `name` lives.
         let new = unsafe {
             let mut state = (api.mlirOperationStateGet)(name.to_c(), self.location());
-            (api.mlirOperationStateAddOperands)(&mut state, operands.len().to_c(), operands.as_ptr());
+            (api.mlirOperationStateAddOperands)(
+                &mut state,
+                operands.len().to_c(),
+                operands.as_ptr(),
+            );
             (api.mlirOperationStateAddResults)(&mut state, types.len().to_c(), types.as_ptr());
             (api.mlirOperationCreate)(&mut state)
         };
