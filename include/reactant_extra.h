@@ -618,15 +618,14 @@ MlirAttribute hloShardingToTensorShardingAttr(MlirContext context,
                                               const bool *is_closed,
                                               const int64_t *priority);
 
-// Adds Shardy's propagation to a pass manager. The provider's Shardy is older than the last four
-// options, so setting any of them is an error.
+// Adds Shardy's propagation to a pass manager. Shardy inlines no calls, whatever `skip_inline` is.
 void addSdyPropagationPipeline(MlirOpPassManager manager,
                                uint8_t keep_sharding_rules,
                                uint8_t conservative_propagation,
                                uint8_t debug_sharding_origins,
                                uint8_t debug_propagation_edge_sharding,
                                uint8_t skip_convert_to_reshard,
-                               uint8_t skip_inline,
+                               uint8_t _skip_inline,
                                uint8_t enable_insert_explicit_collectives);
 
 // Makes a client on the CUDA plugin, which it looks for at `REACTANT_CUDA_PLUGIN`, then beside this
@@ -929,21 +928,21 @@ void ifrt_loaded_executable_get_hlo_modules(struct PjRtLoadedExecutable *exec,
                                             struct HeldHloModule **hlo_modules,
                                             int32_t *nmodules);
 
-// StableHLO as HLO, before XLA's optimizations. It uses the CPU plugin, and leaves `module` as it
-// is. Free the result with `FreeHloModule`.
+// StableHLO as HLO, before XLA's optimizations. It leaves `module` as it is. Free the result
+// with `FreeHloModule`.
 struct HeldHloModule *convertMlirModuleToHloModule(MlirModule module);
 
-// Parses HLO text. It needs `reactant-extra install hlo`. Free the result with `FreeHloModule`.
+// Parses HLO text. Free the result with `FreeHloModule`.
 struct HeldHloModule *parseAndReturnUnverifiedHloModule(const char *hlo);
 
 // Frees a module, with its computations and instructions.
 void FreeHloModule(struct HeldHloModule *hlo_module);
 
-// XLA's text of a module: in full for `print_options` 0, and short for 1. The canonical form (2)
-// and the fingerprints (3 and 4) need `reactant-extra install hlo`. Free the result with `free`.
+// XLA's text of a module: in full for `print_options` 0, short for 1, canonical for 2, and a
+// fingerprint for 3 and 4. Free the result with `free`.
 char *HloModuleToString(struct HeldHloModule *hlo_module, int32_t print_options);
 
-// XLA's cost analysis of a module. One that was not compiled needs `reactant-extra install hlo`.
+// XLA's cost analysis of a module.
 void pjrt_hlo_module_cost_analysis_properties(struct PjRtClient *client,
                                               struct HeldHloModule *hlo_module,
                                               struct JLHloCostAnalysisProperties *properties);
