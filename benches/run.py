@@ -61,12 +61,9 @@ class Benchmark:
     only: str
 
     def build(self) -> None:
-        self.plugin = Path(re.findall(r"using the plugin (.*)", output(COMMAND, "doctor"))[0])
         cc = ["cc", "-O2", "-Wall", "-Wextra", "-Werror", f"-I{HERE.parent}/include"]
         link = [f"-L{RELEASE}", "-lReactantExtra", f"-Wl,-rpath,{RELEASE}", "-pthread"]
         output(*cc, HERE / "ours.c", "-o", self.work / "ours", *link)
-        headers = ["-isystem", self.plugin.parent / "include"]
-        output(*cc, *headers, HERE / "bare.c", "-o", self.work / "bare", "-ldl")
 
     def ours(self, *arguments: object) -> Side:
         return partial(figures, self.work / "ours", self.platform, *arguments)
@@ -134,8 +131,6 @@ class Benchmark:
             yield "Tiny program, from Julia", julia, jaxlib, "jaxlib, 3"
             python = partial(figures, sys.executable, HERE / "tiny.py", LIBRARY, tiny)
             yield "Tiny program, from Python's ctypes", python, jaxlib, "jaxlib"
-            bare = partial(figures, self.work / "bare", self.plugin, tiny)
-            yield "Tiny program, over the plugin", from_c, bare, "the bare plugin, +0.3 µs"
         for name in list(SMALL)[1:]:
             folder = self.export(name)
             sides = self.ours("run", folder, 0), self.peer("run", folder, name)

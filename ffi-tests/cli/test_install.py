@@ -1,6 +1,5 @@
 """`reactant-extra install`, into a data folder of each test's own."""
 
-import filecmp
 import os
 import platform
 import shutil
@@ -9,6 +8,7 @@ import subprocess
 import sys
 import time
 
+import jaxlib
 import pip
 import pytest
 from support.harness import CPU_PLUGIN, DATA, run
@@ -54,7 +54,11 @@ def contents(data):
 
 def assert_installed(data):
     assert contents(data) == [FOLDER.name]
-    assert filecmp.cmp(data / PLUGIN, CPU_PLUGIN, shallow=False)
+    # An index follows the library, and depends on the release that installed it.
+    size = os.path.getsize(os.path.join(jaxlib.__path__[0], PLUGIN.name))
+    run("cmp", f"--bytes={size}", data / PLUGIN, CPU_PLUGIN)
+    assert (data / PLUGIN).stat().st_size > size
+    assert "Apache License" in next((data / FOLDER).glob("*/licenses/LICENSE.txt")).read_text()
 
 
 def test_a_download_through_pip_is_found_and_works(data, wheel):
