@@ -62,7 +62,8 @@ def test_ctrl_c_in_a_load_and_a_compile(case, fake):
 
 
 def test_the_trial_sees_the_hosts_python(case, fake):
-    libpython = Path(*sysconfig.get_config_vars("LIBDIR", "INSTSONAME"))
+    folder, version = sysconfig.get_config_vars("LIBDIR", "LDVERSION")
+    libpython = Path(folder, f"libpython{version}.so")
     case("python_state", libpython, fake, FAKE_PLUGIN="python@get", PYTHONHOME=sys.base_prefix)
 
 
