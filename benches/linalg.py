@@ -22,6 +22,9 @@ FACTORIZATIONS: dict[str, Callable[[Any], Any]] = {
     "svd": linalg.svd,
     "eigh": linalg.eigh,
     "eig": jax.numpy.linalg.eig,
+    "schur": linalg.schur,
+    "hessenberg": linalg.hessenberg,
+    "tridiagonal": linalg.tridiagonal,
 }
 F64 = 12
 

@@ -894,7 +894,7 @@ bool ReactantFutureAwaitFor(struct FutureType *future, double seconds);
 
 // Adds an XLA FFI handler, an `XLA_FFI_Handler *` built against any version of XLA's headers, for
 // present and future clients of `platform` ("Host" or "cpu", "CUDA", ...). It must never be unloaded.
-// A name keeps its first handler, except that a built-in `lapack_*` one gives way. Returns a status code.
+// A name keeps its first handler, except that a built-in one of jaxlib's gives way. Returns a status code.
 int32_t ReactantRegisterFfiHandler(const char *name,
                                    const char *platform,
                                    void *handler);

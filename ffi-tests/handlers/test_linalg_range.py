@@ -13,7 +13,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 every_type = pytest.mark.parametrize("dtype", "fdFD")
 TYPES = dict(f="f32", d="f64", F="complex<f32>", D="complex<f64>", i="i32")
 PREFIXES = dict(f="s", d="d", F="c", D="z")
-COMPLEX_NAMES = dict(ormqr="unmqr", syevd="heevd")
+COMPLEX_NAMES = dict(ormqr="unmqr", syevd="heevd", sytrd="hetrd")
 INFO = ("i",)
 LIMIT = 30
 
@@ -387,3 +387,51 @@ def test_eig_undoes_a_similarity_that_spans_the_range(client, dtype):
         weights = np.exp2(np.random.default_rng(0).permutation(n) * (power * reach // n))
         cases[power] = narrow(widen(a) * weights / weights[:, None], dtype)
     check(cases, eig(client, cases), lambda _, w, *__: digits_lost(dtype, w, expected))
+
+
+def similarity_errors(dtype, a, q, reduced):
+    residual = norm(q @ reduced @ q.conj().T - a)
+    return error(dtype, residual, norm(a) * len(a) ** 0.5, len(a)), skew(dtype, q)
+
+
+def lower_reflections(packed, tau):
+    return scipy.linalg.block_diag(1, product_of_reflections(packed[1:, :-1], tau))
+
+
+@every_type
+@pytest.mark.parametrize("n", [3, 52])
+def test_hessenberg_and_tridiagonal_forms(client, dtype, n):
+    def errors(a, packed, tau, info):
+        q = lower_reflections(packed, tau)
+        return *similarity_errors(dtype, a, q, np.triu(packed, -1)), info * LIMIT
+
+    def of_hermitian(a, packed, diagonal, beside, tau, info):
+        band = np.diag(diagonal) + np.diag(beside, 1) + np.diag(beside, -1)
+        q = lower_reflections(packed, tau)
+        return *similarity_errors(dtype, hermitian(a), q, band), info * LIMIT
+
+    cases, packed, tau = matrices(dtype, n, n), (dtype, n, n), (dtype, n - 1)
+    a, band = list(cases.values()), [(dtype.lower(), n), (dtype.lower(), n - 1)]
+    check(cases, run(client, "gehrd", [a], [packed, tau, INFO], low=1, high=n), errors)
+    check(cases, run(client, "sytrd", [a], [packed, *band, tau, INFO], uplo="L"), of_hermitian)
+
+
+@every_type
+@pytest.mark.parametrize("n", [2, 3, 9, 30])
+def test_schur_form(client, dtype, n):
+    def errors(a, t, z, *rest):
+        *parts, selected, info = rest
+        pairs = np.flatnonzero(np.diag(t, -1))
+        assert not np.tril(t, -2 if dtype in "fd" else -1).any() and (np.diff(pairs) > 1).all()
+        expected = np.diag(t).copy()
+        for i in pairs:
+            assert t[i, i] == t[i + 1, i + 1] and (t[i, i + 1] * t[i + 1, i]).real < 0
+            expected[i : i + 2] += np.sqrt(abs(t[i, i + 1] * t[i + 1, i])) * np.array([1j, -1j])
+        w = parts[0] + 1j * parts[-1] * (len(parts) - 1)
+        wrong = error(dtype, w - expected, abs(expected), 1)
+        return *similarity_errors(dtype, a, z, t), wrong, (selected + info) * LIMIT
+
+    cases = matrices(dtype, n, n)
+    cases |= {f"{name}, banded": tridiagonal(a) for name, a in cases.items()}
+    results = [(dtype, n, n)] * 2 + [(dtype, n)] * (1 + (dtype in "fd")) + [INFO] * 2
+    check(cases, run(client, "gees", [list(cases.values())], results, mode="V", sort="N"), errors)

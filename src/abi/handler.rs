@@ -11,7 +11,7 @@ use crate::handlers::{Handler, ReactantHandler};
 
 /// Adds an XLA FFI handler, an `XLA_FFI_Handler *` built against any version of XLA's headers, for
 /// present and future clients of `platform` ("Host" or "cpu", "CUDA", ...). It must never be unloaded.
-/// A name keeps its first handler, except that a built-in `lapack_*` one gives way. Returns a status code.
+/// A name keeps its first handler, except that a built-in one of jaxlib's gives way. Returns a status code.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn ReactantRegisterFfiHandler(
     name: *const c_char,

@@ -14,9 +14,8 @@ use crate::pjrt::ElementType;
 pub fn register_builtins() -> Result<()> {
     static DONE: OnceCell<()> = OnceCell::new();
     let register_all = || {
-        for (name, routine) in super::linalg::all() {
-            register(&name, "cpu", Handler::Lapack(routine))?;
-            register(&name, "cuda", Handler::Lapack(routine))?;
+        for (name, platforms, handler) in super::jaxlib::all() {
+            platforms.iter().try_for_each(|on| register(&name, on, Handler::Jaxlib(handler)))?;
         }
         register("reactant_julia_callback", "cpu", Handler::Native(julia_callback))?;
         register("xla_throw_error", "cpu", Handler::Native(throw_if))?;

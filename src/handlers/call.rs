@@ -19,6 +19,15 @@ pub struct Array<'a> {
     pub data: *mut c_void,
 }
 
+impl Array<'_> {
+    /// Its memory, which is never NULL.
+    pub(super) fn bytes(self, element: ElementType) -> *mut [u8] {
+        let size = (self.dims.iter().product::<i64>() as usize * element.bits()).div_ceil(8);
+        let data = if size == 0 { std::ptr::dangling_mut() } else { self.data.cast() };
+        std::ptr::slice_from_raw_parts_mut(data, size)
+    }
+}
+
 pub enum Attribute<'a> {
     Text(&'a [u8]),
     /// A scalar has no `count`.

@@ -5,7 +5,6 @@ use smallvec::SmallVec;
 
 use super::{Array, Call};
 use crate::error::{Context, Result};
-use crate::host::os::subnormals::with_subnormals;
 use crate::pjrt::ElementType;
 use crate::pjrt::ElementType::{C64, C128, F32, F64, S32};
 
@@ -27,7 +26,8 @@ struct Family {
 /// for each size that follows the batch's.
 ///
 /// The types are `T` for the routine's own, `R` for its real and `C` for its complex counterpart, and
-/// `I` for s32. A letter means the same size wherever it stands, and `k` is the lesser of `m` and `n`.
+/// `I` for s32. A letter means the same size wherever it stands, `k` is the lesser of `m` and `n`,
+/// and `j` is one less than `n`, if that is not 0.
 struct Form {
     routine: Routine,
     operands: &'static [&'static str],
@@ -45,7 +45,7 @@ fn form(
     Ok(Form { routine, operands, results, overwritten })
 }
 
-static FAMILIES: [Family; 12] = [
+static FAMILIES: [Family; 15] = [
     Family {
         names: ["getrf"; 2],
         form: |_, _| form(Routine::Getrf, &["Tmn"], &["Tmn", "Ik", "I"], 0..1),
@@ -88,7 +88,59 @@ static FAMILIES: [Family; 12] = [
             form(Routine::Gtsv, &["Tm", "Tm", "Tm", "Tmn"], &["Tm", "Tm", "Tm", "Tmn", "I"], 0..4)
         },
     },
+    Family { names: ["gehrd"; 2], form: gehrd },
+    Family {
+        names: ["sytrd", "hetrd"],
+        form: |call, _| {
+            let lower = letter(call, "uplo", "LU")? == 'L';
+            form(Routine::Sytrd { lower }, &["Tnn"], &["Tnn", "Rn", "Rj", "Tj", "I"], 0..1)
+        },
+    },
+    Family { names: ["gees"; 2], form: gees },
 ];
+
+fn gehrd(call: Call, _: Element) -> Result<Form> {
+    let (low, high) = (call.integer("low")?, call.integer("high")?);
+    if let Some(&[.., n]) = call.inputs().next().map(|a| a.dims)
+        && !((1..=n.max(1)).contains(&low) && (low.min(n)..=n).contains(&high))
+    {
+        bail!(
+            InvalidArgument,
+            "`low` is {low} and `high` {high}, and they must rise from 1 to {n}"
+        );
+    }
+    let routine = Routine::Gehrd { start: (low as usize).wrapping_sub(1), end: high as usize };
+    form(routine, &["Tnn"], &["Tnn", "Tj", "I"], 0..1)
+}
+
+fn gees(call: Call, element: Element) -> Result<Form> {
+    letter(call, "sort", "N")?;
+    let routine = Routine::Gees { vectors: letter(call, "mode", "VN")? == 'V' };
+    match is_complex(element) {
+        true => form(routine, &["Tnn"], &["Tnn", "Tnn", "Tn", "I", "I"], 0..1),
+        false => form(routine, &["Tnn"], &["Tnn", "Tnn", "Tn", "Tn", "I", "I"], 0..1),
+    }
+}
+
+/// One name serves all four types.
+pub fn solve_perturbed(call: Call) -> Result<()> {
+    static FAMILY: Family = Family {
+        names: [""; 2],
+        form: |_, _| form(Routine::SolvePerturbed, &["Tm", "Tm", "Tm", "Tmn"], &["Tmn"], 3..4),
+    };
+    let first = call.inputs().next().map_or(F32 as i32, |array| array.element_type);
+    Lapack { family: &FAMILY, element: element(ElementType::from_xla(first.into())?)? }.run(call)
+}
+
+pub fn element(element: ElementType) -> Result<Element> {
+    Ok(match element {
+        F32 => Element::F32,
+        F64 => Element::F64,
+        C64 => Element::ComplexF32,
+        C128 => Element::ComplexF64,
+        other => bail!(InvalidArgument, "it cannot work with {other}"),
+    })
+}
 
 fn ormqr(call: Call, _: Element) -> Result<Form> {
     let (left, adjoint) = (call.integer("left")? != 0, call.integer("transpose")? != 0);
@@ -175,7 +227,7 @@ impl Lapack {
             );
         }
 
-        let mut inputs = SmallVec::<[_; 2]>::new();
+        let mut inputs = SmallVec::<[_; 3]>::new();
         for (index, Batch { rows, columns, bytes }) in operands.into_iter().enumerate() {
             let target = overwritten.contains(&index).then(|| index - overwritten.start);
             let alias = results.iter().position(|result| result.bytes.cast::<u8>() == bytes.cast());
@@ -194,7 +246,7 @@ impl Lapack {
                 (None, None) => inputs.push(Batch { rows, columns, bytes: unsafe { &*bytes } }),
             }
         }
-        let mut outputs: SmallVec<[_; 5]> = results
+        let mut outputs: SmallVec<[_; 6]> = results
             .into_iter()
             .map(|Batch { rows, columns, bytes }| Batch {
                 rows,
@@ -203,9 +255,7 @@ impl Lapack {
                 bytes: unsafe { &mut *bytes },
             })
             .collect();
-        let run =
-            || reactant_linalg::run(routine, self.element, sizes.count(), &inputs, &mut outputs);
-        with_subnormals(run)
+        reactant_linalg::run(routine, self.element, sizes.count(), &inputs, &mut outputs)
             .map_err(|_| error!(ResourceExhausted, "there is not enough memory for its workspace"))
     }
 }
@@ -221,6 +271,7 @@ impl<'a> Sizes<'a> {
     fn get(&self, letter: u8) -> Option<i64> {
         match letter {
             b'k' => Some(self.get(b'm')?.min(self.get(b'n')?)),
+            b'j' => Some((self.get(b'n')? - 1).max(0)),
             _ => self.letters[usize::from(letter - b'a')],
         }
     }
@@ -234,7 +285,7 @@ impl<'a> Sizes<'a> {
         role: &str,
         arrays: impl ExactSizeIterator<Item = Array<'a>>,
         forms: &[&str],
-    ) -> Result<SmallVec<[Batch<*mut [u8]>; 5]>> {
+    ) -> Result<SmallVec<[Batch<*mut [u8]>; 6]>> {
         if arrays.len() != forms.len() {
             bail!(InvalidArgument, "it takes {} {role}s, and has {}", forms.len(), arrays.len());
         }
@@ -273,9 +324,7 @@ impl<'a> Sizes<'a> {
             bail!(InvalidArgument, "its sizes {inner:?} are past LAPACK's limit of {}", i32::MAX);
         }
         let [rows, columns] = [0, 1].map(|axis| inner.get(axis).map_or(1, |&size| size as usize));
-        let size = self.count() * rows * columns * expected.bytes();
-        let data = if size == 0 { std::ptr::dangling_mut() } else { array.data.cast() };
-        Ok(Batch { rows, columns, bytes: std::ptr::slice_from_raw_parts_mut(data, size) })
+        Ok(Batch { rows, columns, bytes: array.bytes(expected) })
     }
 
     fn element_type(&self, letter: &str) -> ElementType {

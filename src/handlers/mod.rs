@@ -3,8 +3,10 @@
 mod builtin;
 mod call;
 mod cuda;
+mod jaxlib;
 mod linalg;
 mod plain;
+mod python;
 mod registry;
 mod shared_failure;
 pub mod sys;
@@ -12,6 +14,7 @@ pub mod sys;
 pub use builtin::register_builtins;
 pub use call::{Array, Attribute, Call};
 pub use plain::{ReactantCall, ReactantHandler};
+pub use python::refuse_python_callbacks;
 pub use registry::{
     Handler, attach, calls, explain, is_counted, is_from_host, missing, names, register,
 };

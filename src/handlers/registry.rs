@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
-use super::linalg::Lapack;
+use super::jaxlib::Jaxlib;
 use super::sys::*;
 use super::{Call, ReactantHandler, SharedFailure, plain};
 use crate::error::{Context, Error, Result, catch_panic};
@@ -26,7 +26,7 @@ pub enum Handler {
     /// One of ours.
     Native(fn(Call) -> Result<()>),
     /// One of ours that gives way to a host's handler of the same name, such as JAX's own.
-    Lapack(Lapack),
+    Jaxlib(Jaxlib),
     Ffi(XlaFfiHandler),
     Plain {
         function: ReactantHandler,
@@ -78,7 +78,7 @@ pub fn register(name: &str, platform: &str, handler: Handler) -> Result<()> {
     if let Some(earlier) =
         registrations().find(|other| other.name == name && other.platform == platform)
     {
-        if let (Handler::Lapack(_), Handler::Ffi(_) | Handler::Plain { .. }) =
+        if let (Handler::Jaxlib(_), Handler::Ffi(_) | Handler::Plain { .. }) =
             (earlier.first, handler)
         {
             earlier.replacement.get_or_init(|| handler);
@@ -213,13 +213,13 @@ fn canonical(platform: &str) -> String {
 
 impl Handler {
     fn is_from_host(self) -> bool {
-        !matches!(self, Self::Native(_) | Self::Lapack(_))
+        !matches!(self, Self::Native(_) | Self::Jaxlib(_))
     }
 
     fn identity(self) -> (usize, usize) {
         match self {
             Self::Native(function) => (function as usize, 0),
-            Self::Lapack(routine) => routine.identity(),
+            Self::Jaxlib(routine) => routine.identity(),
             Self::Ffi(function) => (function as usize, 0),
             Self::Untyped(address) => (address, 0),
             Self::Plain { function, user_data } => (function.map_or(0, |f| f as usize), user_data),
@@ -278,7 +278,7 @@ unsafe fn dispatch(frame: *mut XLA_FFI_CallFrame, index: usize) -> *mut c_void {
             _ if call.0.stage != STAGE_EXECUTE => Ok(null_mut()),
             Handler::Untyped(_) => unreachable!("it has no entry point"),
             Handler::Native(function) => function(call).map(|()| null_mut()),
-            Handler::Lapack(routine) => {
+            Handler::Jaxlib(routine) => {
                 let run = |call: Call| routine.run(call);
                 let outcome =
                     if platform == "cpu" { run(call) } else { super::cuda::on_host(call, run) };

@@ -10,7 +10,8 @@ use faer::{Accum, MatMut, MatRef, Par, c64};
 use crate::balance::{balance, isolate};
 use crate::matrix::{Matrix, NAN, Scalar, narrow, scratch};
 use crate::range::{make_unit, normalize};
-use crate::{Result, repair, schur};
+use crate::schur::{self, Schur};
+use crate::{Result, repair};
 
 /// The exponent of the largest entry that faer is given: as high as lets it multiply two.
 const EXPONENT: i32 = 470;
@@ -81,10 +82,9 @@ fn solve_complex(a: &Matrix<c64>, found: &mut Eigensystem) -> Result<bool> {
         return Ok(true);
     }
     let n = found.values.len();
-    let (mut triangle, mut z) = (Matrix::from_fn(n, n, |i, j| a[j * n + i])?, Matrix::identity(n)?);
-    if !schur::triangularize(triangle.view_mut(), z.view_mut())
-        || !solve_with_faer(&triangle, found)?
-    {
+    let Some(form) = Schur::of(n, |i, j| a[j * n + i], 0..n, true)? else { return Ok(false) };
+    let (mut triangle, z) = (Matrix::from_fn(n, n, |i, j| form.at(i, j))?, form.z);
+    if !solve_with_faer(&triangle, found)? {
         return Ok(false);
     }
     for vectors in [&mut found.left, &mut found.right].into_iter().filter(|side| !side.is_empty()) {

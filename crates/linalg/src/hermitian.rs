@@ -24,11 +24,7 @@ pub fn syevd<T: Scalar>(
     // LAPACK reduces an upper triangle from its far corner. Small eigenvalues survive only if the
     // large entries come first, so we start where it does.
     let (n, given) = (w.len(), if lower { a.rb() } else { a.rb().reverse_rows_and_cols() });
-    let mut triangle = Matrix::from_fn(n, n, |i, j| match i.cmp(&j) {
-        std::cmp::Ordering::Less => T::ZERO,
-        std::cmp::Ordering::Equal => T::of(given[(i, i)].widen().re),
-        std::cmp::Ordering::Greater => given[(i, j)],
-    })?;
+    let mut triangle = lower_triangle(given)?;
     if let Some(scale) = normalize(triangle.view_mut(), T::HIGH) {
         let mut values = None;
         if vectors && n >= DIVIDE_FROM {
@@ -48,6 +44,15 @@ pub fn syevd<T: Scalar>(
     a.fill(T::narrow(NAN));
     w.fill(Scalar::narrow(NAN));
     Ok(1)
+}
+
+/// A copy with a real diagonal, and zeros above it.
+pub fn lower_triangle<T: Scalar>(a: MatRef<T>) -> Result<Matrix<T>> {
+    Matrix::from_fn(a.nrows(), a.ncols(), |i, j| match i.cmp(&j) {
+        std::cmp::Ordering::Less => T::ZERO,
+        std::cmp::Ordering::Equal => T::of(a[(i, i)].widen().re),
+        std::cmp::Ordering::Greater => a[(i, j)],
+    })
 }
 
 /// The faster way to many vectors. It can fail if entries differ widely.

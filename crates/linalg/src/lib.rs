@@ -1,4 +1,4 @@
-//! LAPACK's factorizations, on faer.
+//! LAPACK's factorizations, on faer, and the few other kernels that JAX calls on the CPU.
 //!
 //! Nothing public is generic, so faer's kernels are compiled here once, and not with each build of
 //! the library. faer's own LU and QR are not used: the first fills a singular matrix's factors with
@@ -8,17 +8,21 @@
 mod balance;
 mod band;
 mod eigen;
+pub mod gamma;
 mod hermitian;
 mod lu;
 mod matrix;
 mod qr;
 mod range;
+mod reduce;
 mod repair;
 mod schur;
+pub mod sparse;
 mod svd;
 mod triangular;
 
 use bytemuck::Pod;
+use faer::reborrow::{Reborrow, ReborrowMut};
 use faer::{MatMut, MatRef, c32, c64};
 use matrix::Scalar;
 
@@ -55,6 +59,14 @@ pub enum Routine {
     Trsm { left: bool, lower: bool, transpose: bool, conjugate: bool, unit: bool },
     /// `-> [below], [diagonal], [above], [b], info`
     Gtsv,
+    /// `below, diagonal, above -> [b]`
+    SolvePerturbed,
+    /// `-> [a], tau, info`, for the rows and columns from `start` up to `end`.
+    Gehrd { start: usize, end: usize },
+    /// `-> [a], diagonal, beside, tau, info`
+    Sytrd { lower: bool },
+    /// `-> [a], z, w, selected, info`, with `w` as in `Geev`. Without `vectors`, `z` is not touched.
+    Gees { vectors: bool },
 }
 
 /// Column-major matrices, one after another. A vector has one column.
@@ -131,9 +143,7 @@ fn solve<T: Scalar>(
             info.list(at)[0] = i32::from(!found.converged);
             matrix::narrow::<T::Complex>(vl.list(at), found.left.iter().copied());
             matrix::narrow::<T::Complex>(vr.list(at), found.right.iter().copied());
-            for (part, turn) in parts.iter_mut().zip([c64::ONE, -c64::I]) {
-                matrix::narrow::<T>(part.list(at), found.values.iter().map(|value| value * turn));
-            }
+            store_eigenvalues::<T>(parts, at, found.values.iter().copied());
         }
         (Trsm { left, lower, transpose, conjugate, unit }, [a], [b]) => {
             // X A = B is Aᵀ Xᵀ = Bᵀ.
@@ -146,9 +156,38 @@ fn solve<T: Scalar>(
             info.list(at)[0] =
                 lu::gtsv::<T>(below.list(at), diagonal.list(at), above.list(at), b.matrix(at));
         }
+        (SolvePerturbed, [below, diagonal, above], [b]) => {
+            lu::solve_perturbed::<T>([below, diagonal, above].map(|it| it.list(at)), b.matrix(at))?;
+        }
+        (Gehrd { start, end }, [], [a, tau, info]) => {
+            reduce::gehrd::<T>(a.matrix(at), tau.list(at), start..end)?;
+            info.list(at)[0] = 0;
+        }
+        (Sytrd { lower }, [], [a, diagonal, beside, tau, info]) => {
+            let (diagonal, beside) = (diagonal.list(at), beside.list(at));
+            reduce::sytrd::<T>(a.matrix(at), diagonal, beside, tau.list(at), lower)?;
+            info.list(at)[0] = 0;
+        }
+        (Gees { vectors }, [], [a, z, parts @ .., selected, info]) => {
+            let mut a = a.matrix::<T>(at);
+            info.list(at)[0] = i32::from(!schur::gees(a.rb_mut(), vectors.then(|| z.matrix(at)))?);
+            selected.list(at)[0] = 0;
+            store_eigenvalues::<T>(parts, at, (0..a.nrows()).map(|i| schur::eigenvalue(a.rb(), i)));
+        }
         _ => panic!("{routine:?} was given the wrong number of arrays"),
     }
     Ok(())
+}
+
+fn store_eigenvalues<T: Scalar>(
+    parts: &mut [Output],
+    at: usize,
+    values: impl Iterator<Item = c64> + Clone,
+) {
+    matrix::narrow::<T>(parts[0].list(at), values.clone());
+    if let [_, imaginary] = parts {
+        matrix::narrow::<T>(imaginary.list(at), values.map(|value| value.im.into()));
+    }
 }
 
 impl Input<'_> {

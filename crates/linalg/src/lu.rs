@@ -4,7 +4,8 @@ use faer::linalg::matmul::matmul;
 use faer::reborrow::{Reborrow, ReborrowMut};
 use faer::{Accum, MatMut, Par};
 
-use crate::matrix::{Scalar, column_mut, subtract, vectorized};
+use crate::Result;
+use crate::matrix::{Matrix, Scalar, column_mut, subtract, vectorized};
 use crate::range::{divide, is_safe};
 use crate::triangular::trsm;
 
@@ -81,33 +82,69 @@ pub fn gtsv<T: Scalar>(
     above: &mut [T],
     mut b: MatMut<T>,
 ) -> i32 {
-    let n = diagonal.len();
-    // Once a row is done, its slot in `below` takes the entry that a swap puts two right of the diagonal.
-    let beyond = below;
-    for i in 0..n {
-        beyond[i] = T::ZERO;
-        if i + 1 < n {
-            let mut row = [diagonal[i], above[i], T::ZERO];
-            let mut next = [beyond[i + 1], diagonal[i + 1], above[i + 1]];
-            if next[0].size() > row[0].size() {
-                (row, next) = (next, row);
-                (0..b.ncols()).for_each(|j| column_mut(b.rb_mut(), j).swap(i, i + 1));
-            }
-            let factor = divide(next[0], row[0]);
-            [diagonal[i], above[i], beyond[i]] = row;
-            [diagonal[i + 1], above[i + 1]] = [1, 2].map(|k| next[k] - factor * row[k]);
-            (0..b.ncols()).for_each(|j| b[(i + 1, j)] = b[(i + 1, j)] - factor * b[(i, j)]);
-        }
-        if diagonal[i] == T::ZERO {
-            return i as i32 + 1;
-        }
+    eliminate_band(below, diagonal, above, b.rb_mut());
+    if let Some(row) = diagonal.iter().position(|&pivot| pivot == T::ZERO) {
+        return row as i32 + 1;
     }
     for j in 0..b.ncols() {
         let x = column_mut(b.rb_mut(), j);
-        for i in (0..n).rev() {
-            let known = [above[i], beyond[i]].into_iter().zip(&x[i + 1..]);
-            x[i] = divide(known.fold(x[i], |rest, (a, &x)| rest - a * x), diagonal[i]);
+        for i in (0..x.len()).rev() {
+            x[i] = divide(remainder(&x[i..], [above[i], below[i]]), diagonal[i]);
         }
     }
     0
+}
+
+/// As `gtsv`, but a pivot that is zero, or would make the solution overflow, is moved away from zero.
+/// Inverse iteration needs that.
+pub fn solve_perturbed<T: Scalar>(band: [&[T]; 3], mut b: MatMut<T>) -> Result<()> {
+    let n = b.nrows();
+    let mut band = Matrix::from_fn(n, 3, |i, j| band[j][i])?;
+    let (beyond, rest) = band.split_at_mut(n);
+    let (diagonal, above) = rest.split_at_mut(n);
+    beyond.first_mut().into_iter().chain(above.last_mut()).for_each(|unused| *unused = T::ZERO);
+    eliminate_band(beyond, diagonal, above, b.rb_mut());
+    let least = T::EPSILON / T::SAFE;
+    let noise = band.iter().fold(least, |most, value| most.max(T::EPSILON * value.magnitude()));
+    for i in (0..n).rev() {
+        let (mut pivot, mut largest) = (band[n + i], 0f64);
+        for j in 0..b.ncols() {
+            let x = &mut column_mut(b.rb_mut(), j)[i..];
+            x[0] = remainder(x, [band[2 * n + i], band[i]]);
+            largest = largest.max(x[0].magnitude());
+        }
+        let mut step = noise.copysign(pivot.widen().re);
+        while pivot == T::ZERO || pivot.magnitude() < (largest * least).min(1.0) {
+            (pivot, step) = (pivot + T::of(step), 2.0 * step);
+        }
+        b.rb_mut().row_mut(i).iter_mut().for_each(|x| *x = divide(*x, pivot));
+    }
+    Ok(())
+}
+
+/// Makes a tridiagonal system upper triangular. Once a row is done, its slot in `below` takes the
+/// entry that a swap puts two right of the diagonal.
+fn eliminate_band<T: Scalar>(
+    below: &mut [T],
+    diagonal: &mut [T],
+    above: &mut [T],
+    mut b: MatMut<T>,
+) {
+    for i in 1..diagonal.len() {
+        let mut row = [diagonal[i - 1], above[i - 1], T::ZERO];
+        let mut next = [std::mem::replace(&mut below[i], T::ZERO), diagonal[i], above[i]];
+        if next[0].size() > row[0].size() {
+            (row, next) = (next, row);
+            (0..b.ncols()).for_each(|j| column_mut(b.rb_mut(), j).swap(i - 1, i));
+        }
+        let factor = if row[0] == T::ZERO { next[0] } else { divide(next[0], row[0]) };
+        [diagonal[i - 1], above[i - 1], below[i - 1]] = row;
+        [diagonal[i], above[i]] = [1, 2].map(|k| next[k] - factor * row[k]);
+        (0..b.ncols()).for_each(|j| b[(i, j)] = b[(i, j)] - factor * b[(i - 1, j)]);
+    }
+}
+
+/// `x[0]`, less the products of `row` with the unknowns after it.
+fn remainder<T: Scalar>(x: &[T], row: [T; 2]) -> T {
+    row.into_iter().zip(&x[1..]).fold(x[0], |rest, (a, &x)| rest - a * x)
 }

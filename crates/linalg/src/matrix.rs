@@ -1,19 +1,27 @@
 //! The element types, workspaces and small kernels that the routines share.
 
-use std::ops::{Deref, DerefMut, Mul, Neg, Sub};
+use std::ops::{Add, Deref, DerefMut, Mul, Neg, Sub};
 
 use bytemuck::Pod;
 use faer::dyn_stack::{MemBuffer, StackReq};
+use faer::linalg::matmul::dot::inner_prod;
 use faer::traits::{ComplexField, pulp};
-use faer::{MatMut, MatRef, c32, c64};
+use faer::{ColRef, Conj, MatMut, MatRef, RowRef, c32, c64};
 
 use crate::{OutOfMemory, Result};
 
 pub trait Scalar:
-    ComplexField + Pod + Sub<Output = Self> + Mul<Output = Self> + Neg<Output = Self>
+    ComplexField
+    + Pod
+    + Add<Output = Self>
+    + Sub<Output = Self>
+    + Mul<Output = Self>
+    + Neg<Output = Self>
 {
     type Part: Scalar;
     type Complex: Scalar;
+    /// Its like in double precision.
+    type Wide: Scalar;
     const ZERO: Self;
     const ONE: Self;
     const EPSILON: f64;
@@ -30,6 +38,11 @@ pub trait Scalar:
 
     fn of(value: f64) -> Self {
         Self::narrow(value.into())
+    }
+
+    #[inline(always)]
+    fn times(self, factor: f64) -> Self {
+        Self::narrow(self.widen() * factor)
     }
 
     /// The magnitude by which LAPACK chooses pivots.
@@ -55,6 +68,7 @@ pub trait Scalar:
 macro_rules! scalars {
     ($($real:ty, $complex:ty;)*) => {$(
         impl Scalar for $real {
+            type Wide = f64;
             type Part = $real;
             type Complex = $complex;
             const EPSILON: f64 = <$real>::EPSILON as f64;
@@ -73,6 +87,7 @@ macro_rules! scalars {
         }
 
         impl Scalar for $complex {
+            type Wide = c64;
             type Part = $real;
             type Complex = $complex;
             const EPSILON: f64 = <$real>::EPSILON as f64;
@@ -178,6 +193,12 @@ pub fn column_mut<T>(a: MatMut<'_, T>, j: usize) -> &mut [T] {
 #[inline(always)]
 pub fn vectorized(body: impl FnOnce()) {
     pulp::Arch::new().dispatch(body)
+}
+
+/// `xᴴ y`
+#[inline(always)]
+pub fn dot<T: Scalar>(x: &[T], y: &[T]) -> T {
+    inner_prod(RowRef::from_slice(x), Conj::Yes, ColRef::from_slice(y), Conj::No)
 }
 
 /// `y -= factor * x`

@@ -3,13 +3,12 @@
 
 use std::cmp::Ordering;
 
-use faer::linalg::matmul::dot::inner_prod;
 use faer::linalg::matmul::matmul;
 use faer::reborrow::{Reborrow, ReborrowMut};
-use faer::{Accum, ColRef, Conj, MatMut, MatRef, Par, RowRef, c64};
+use faer::{Accum, MatMut, MatRef, Par, c64};
 
 use crate::Result;
-use crate::matrix::{Matrix, Scalar, column, column_mut, subtract, vectorized};
+use crate::matrix::{Matrix, Scalar, column, column_mut, dot, subtract, vectorized};
 use crate::range::{is_safe, norm, normalize};
 
 /// Up to this many columns, reflections are applied one by one.
@@ -123,13 +122,7 @@ fn reflect<T: Scalar>(v: &[T], tau: T, mut c: MatMut<T>) {
             for j in 0..c.ncols() {
                 let (head, tail) =
                     column_mut(c.rb_mut(), j).split_first_mut().expect("it has a row");
-                let dot = inner_prod(
-                    RowRef::from_slice(v),
-                    Conj::Yes,
-                    ColRef::from_slice(tail),
-                    Conj::No,
-                );
-                let factor = tau * (*head + dot);
+                let factor = tau * (*head + dot(v, tail));
                 *head -= factor;
                 subtract(tail, factor, v);
             }

@@ -75,7 +75,7 @@ pub fn normalize<T: Scalar>(mut a: MatMut<T>, exponent: i32) -> Option<f64> {
     let inverse = scale.recip();
     for j in 0..a.ncols() {
         for value in column_mut(a.rb_mut(), j) {
-            *value = T::narrow(value.widen() * inverse);
+            *value = value.times(inverse);
         }
     }
     Some(scale)

@@ -40,6 +40,7 @@ fn cached_or_fresh(
     source: Arc<Source>,
     options: Options,
 ) -> Result<Executable> {
+    handlers::refuse_python_callbacks(source.code())?;
     let resolved = options.resolve(client, &source)?;
     let dumps = options.dumps() || client.xla_flags().contains("xla_dump");
     let key = cache::key(client, &source, &resolved).filter(|_| !dumps);
