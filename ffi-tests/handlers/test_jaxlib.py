@@ -27,7 +27,7 @@ def test_every_handler_of_jaxlib_is_built_in(client):
     tables = [importlib.import_module(f"jaxlib.cpu.{name}").registrations() for name in modules]
     names = [name for table in tables for name in table]
     assert len(names) >= 62
-    lib.PjRtLoadedExecutableFree(
+    lib.ExecutableFree(
         client.compile(lower(lambda x: [calling(name)(x) for name in names], np.ones(2)))
     )
 
@@ -37,6 +37,12 @@ def arguments(dtype):
     near = np.outer([-1, 1], np.logspace(-17, -1, 100)).ravel()
     x = [rng.uniform(-30, 30, 2000), np.exp2(rng.uniform(info.minexp, info.maxexp - 12, 2000))]
     return np.concatenate(x + [zero + near for zero in (1, 2, 1.4616321449683622)]).astype(dtype)
+
+
+def psi(x):
+    """SciPy's loses digits near the poles, so this steps up from them."""
+    steps = np.where(x < 0, 1 / (x + np.arange(32, dtype=np.longdouble)[:, None]), 0)
+    return scipy.special.psi(x + 32 * (x < 0)) - steps.sum(0)
 
 
 @pytest.mark.parametrize("dtype", [ml_dtypes.bfloat16, "float16", "float32", "float64"])
@@ -50,7 +56,7 @@ def test_lgamma_and_digamma(client, dtype):
     lgamma, digamma = (y.astype(float) for y in run_lowered(client, both, x))
     # The C library's, since SciPy's loses digits near the zeros.
     exact = c.CFUNCTYPE(c.c_double, c.c_double)(("lgamma", c.CDLL("libm.so.6")))
-    for found, expected in (lgamma, np.vectorize(exact)(wide)), (digamma, scipy.special.psi(wide)):
+    for found, expected in (lgamma, np.vectorize(exact)(wide)), (digamma, psi(wide)):
         # For a negative argument, each is the difference of two larger numbers.
         size = abs(expected) + 10 * (wide < 0) + float(info.tiny)
         assert (abs(found - expected) <= ulps * float(info.eps) * size).all()

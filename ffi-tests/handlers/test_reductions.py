@@ -23,14 +23,16 @@ from test_linalg import (
 )
 from test_linalg_range import INFO, run
 
-# Past 48 rows, reflections are applied in blocks.
+# Past 48 rows, reflections are applied in blocks. From 100, the QR iteration deflates early.
 ORDERS = [(1, 1), (3, 2, 2), (2, 3, 5, 5), (2, 49, 49), (100, 100), (0, 3, 3)]
 
 
 @every_type
 def test_hessenberg_and_tridiagonal_forms_are_lapacks(client, dtype):
     def forms(a):
-        bands = [linalg.tridiagonal(a, lower=lower) for lower in (True, False)]
+        # LAPACK leaves some of a diagonal's imaginary parts as they were.
+        b = jnp.where(np.eye(a.shape[-1], dtype=bool), a.real, a)
+        bands = [linalg.tridiagonal(b, lower=lower) for lower in (True, False)]
         return linalg.hessenberg(a), jax.scipy.linalg.hessenberg(a, calc_q=True), bands
 
     matrices = [random(shape, dtype) for shape in ORDERS] + [np.eye(4, dtype=dtype)]
@@ -58,7 +60,9 @@ def hard(dtype):
     q = np.linalg.qr(a).Q
     others = [cycle, np.eye(8, k=-1), q @ np.eye(8, k=1) @ q.T, a - a.T, q, np.tril(a)]
     integers = [np.random.default_rng(n).integers(-2, 3, (1000, n, n)) for n in (2, 3, 4)]
-    return [np.array(batch, dtype) for batch in (coupled, others, *integers)]
+    a = random((140, 140), "float64")
+    large = [a, a - a.T, np.triu(a, -1), np.roll(np.eye(140), 1, 0), np.linalg.qr(a).Q]
+    return [np.array(batch, dtype) for batch in (coupled, others, large, *integers)]
 
 
 @every_type
@@ -66,7 +70,7 @@ def test_schur(client, dtype):
     def schur(a):
         return *linalg.schur(a), *linalg.schur(a, compute_schur_vectors=False)
 
-    matrices = [random(shape, dtype) for shape in ORDERS] + [awkward(60, dtype), *hard(dtype)]
+    matrices = [random(shape, dtype) for shape in ORDERS] + [awkward(120, dtype), *hard(dtype)]
     for a, t, z, alone in on_each(client, schur, matrices):
         assert_orthonormal(z)
         residual = abs(z @ t @ adjoint(z) - a).max((-1, -2))

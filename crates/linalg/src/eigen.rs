@@ -82,7 +82,9 @@ fn solve_complex(a: &Matrix<c64>, found: &mut Eigensystem) -> Result<bool> {
         return Ok(true);
     }
     let n = found.values.len();
-    let Some(form) = Schur::of(n, |i, j| a[j * n + i], 0..n, true)? else { return Ok(false) };
+    let Some(form) = Schur::of(n, |i, j| a[j * n + i], 0..n, true, f64::EPSILON)? else {
+        return Ok(false);
+    };
     let (mut triangle, z) = (Matrix::from_fn(n, n, |i, j| form.at(i, j))?, form.z);
     if !solve_with_faer(&triangle, found)? {
         return Ok(false);

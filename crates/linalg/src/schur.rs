@@ -4,13 +4,20 @@
 use std::f64::consts::FRAC_1_SQRT_2;
 use std::ops::Range;
 
+use faer::linalg::matmul::matmul;
 use faer::reborrow::{Reborrow, ReborrowMut};
-use faer::{MatMut, MatRef, c64};
+use faer::{Accum, MatMut, MatRef, Par, c64};
 
 use crate::balance::isolate;
 use crate::matrix::{Matrix, NAN, Scalar, vectorized};
 use crate::range::{direction, largest_part, normalize};
 use crate::{Result, qr, reduce};
+
+/// From this order on, a block's last `WINDOW` rows are searched for eigenvalues that have converged.
+const EARLY_FROM: usize = 100;
+const WINDOW: usize = 40;
+/// How many of the window's other eigenvalues then serve as shifts.
+const SHIFTS: usize = 24;
 
 /// Whether some of these entries or eigenvalues are so much smaller than others that a bulge, which
 /// is as small as the product of two, could underflow.
@@ -24,7 +31,7 @@ pub fn is_needed(values: &[c64]) -> bool {
 pub fn gees<T: Scalar>(mut a: MatMut<T>, mut vectors: Option<MatMut<T>>) -> Result<bool> {
     let (n, (order, block)) = (a.nrows(), isolate(a.rb()));
     let entry = |i: usize, j: usize| T::Wide::narrow(a[(order[i], order[j])].widen());
-    let Some(mut form) = Schur::of(n, entry, block, vectors.is_some())? else {
+    let Some(mut form) = Schur::of(n, entry, block, vectors.is_some(), T::EPSILON)? else {
         a.fill(T::narrow(NAN));
         vectors.iter_mut().for_each(|vectors| vectors.fill(T::narrow(NAN)));
         return Ok(false);
@@ -54,6 +61,8 @@ pub fn eigenvalue<T: Scalar>(t: MatRef<T>, i: usize) -> c64 {
 /// A matrix as `z t zᴴ`, with a unitary `z`.
 pub struct Schur<T> {
     n: usize,
+    /// The precision that the result is wanted in.
+    epsilon: f64,
     /// Its columns are `n | 1` apart, so that a row does not crowd into a few of the cache's sets.
     t: Matrix<T>,
     /// Empty unless it is wanted.
@@ -68,12 +77,13 @@ impl<T: Scalar> Schur<T> {
         entry: impl Fn(usize, usize) -> T,
         block: Range<usize>,
         vectors: bool,
+        epsilon: f64,
     ) -> Result<Option<Self>> {
         let t = Matrix::from_fn(n | 1, n, |i, j| if i < n { entry(i, j) } else { T::ZERO })?;
-        let mut form = Self { n, t, z: Matrix::identity(if vectors { n } else { 0 })? };
+        let mut form = Self { n, epsilon, t, z: Matrix::identity(if vectors { n } else { 0 })? };
         let Some(scale) = normalize(form.t.view_mut(), T::HIGH) else { return Ok(None) };
         form.reduce(block)?;
-        let converged = form.iterate();
+        let converged = form.iterate()?;
         form.t.iter_mut().for_each(|value| *value = value.times(scale));
         Ok(converged.then_some(form))
     }
@@ -103,9 +113,9 @@ impl<T: Scalar> Schur<T> {
         Ok(())
     }
 
-    fn iterate(&mut self) -> bool {
-        let noise = f64::EPSILON * self.t.iter().fold(0.0, |most, value| value.size().max(most));
-        let (mut end, mut sweeps) = (self.n, 0);
+    fn iterate(&mut self) -> Result<bool> {
+        let noise = self.epsilon * self.t.iter().fold(0.0, |most, value| value.size().max(most));
+        let (mut end, mut sweeps, mut shifts) = (self.n, 0, Vec::new());
         while end > 1 {
             let floor = if sweeps > 30 { noise } else { f64::MIN_POSITIVE };
             let start = (1..end).rfind(|&i| self.is_negligible(i, floor)).unwrap_or(0);
@@ -120,16 +130,22 @@ impl<T: Scalar> Schur<T> {
                 (end, sweeps) = (start, 0);
                 continue;
             }
-            sweeps += 1;
+            if end - start < EARLY_FROM {
+                shifts.clear();
+            } else if shifts.is_empty() && sweeps < 9 {
+                (shifts, sweeps) = (self.deflate_early(end)?, sweeps + 1);
+                continue;
+            }
+            sweeps += usize::from(shifts.is_empty());
             if sweeps > 30 * self.n.max(10) {
-                return false;
+                return Ok(false);
             }
             // An odd shift now and then breaks a cycle.
             let odd = |i, j| self.at(i, i) + c64::new(0.75, 0.66) * self.at(j + 1, j).size();
             let shift = match sweeps % 20 {
-                10 => odd(end - 1, end - 2),
-                0 => odd(start, start),
-                _ => nearer_eigenvalue(self.corner(end - 2)),
+                10 if shifts.is_empty() => odd(end - 1, end - 2),
+                0 if shifts.is_empty() => odd(start, start),
+                _ => shifts.pop().unwrap_or_else(|| nearer_eigenvalue(self.corner(end - 2))),
             };
             if T::IS_REAL {
                 self.sweep_twice(start, end, shift);
@@ -139,7 +155,50 @@ impl<T: Scalar> Schur<T> {
                 (start + 1..end - 1).for_each(|i| self.annul(i, end.min(i + 3)));
             }
         }
-        true
+        Ok(true)
+    }
+
+    /// Aggressive early deflation, after Braman, Byers and Mathias. In the Schur form of the window
+    /// that ends at `end`, the entry left of it becomes a column, whose last entries may be
+    /// negligible. Returns shifts, unless so many were that another try pays.
+    fn deflate_early(&mut self, end: usize) -> Result<Vec<c64>> {
+        let (top, epsilon) = (end - WINDOW, self.epsilon);
+        let entry = |i, j| T::narrow(self.at(top + i, top + j));
+        let Some(window) = Self::of(WINDOW, entry, 0..WINDOW, true, epsilon)? else {
+            return Ok(Vec::new());
+        };
+        let spike = |i: usize| window.z[i * WINDOW].conjugate() * self.t.view()[(top, top - 1)];
+        let value = |i| eigenvalue(window.t.view().get(..WINDOW, ..), i);
+        let is_live =
+            |&i: &usize| spike(i).size() > f64::MIN_POSITIVE.max(epsilon * value(i).size());
+        let mut kept = (0..WINDOW).rfind(is_live).map_or(0, |i| i + 1);
+        kept += usize::from((1..WINDOW).contains(&kept) && window.at(kept, kept - 1) != c64::ZERO);
+        let count = if WINDOW - kept > WINDOW / 7 { 0 } else { SHIFTS };
+        let shifts =
+            (kept - count..kept).map(value).filter(|w| !T::IS_REAL || w.im >= 0.0).collect();
+        if kept == WINDOW {
+            return Ok(shifts);
+        }
+
+        // With that column before it, and a row of zeros above, it goes back to Hessenberg form.
+        let n = WINDOW + 1;
+        let t = Matrix::from_fn(n | 1, n, |i, j| match (i, j) {
+            (1..=WINDOW, 1..) => T::narrow(window.at(i - 1, j - 1)),
+            (1.., 0) if i <= kept => spike(i - 1),
+            _ => T::ZERO,
+        })?;
+        let mut back = Self { n, epsilon, t, z: Matrix::identity(n)? };
+        back.reduce(0..kept + 1)?;
+        let (mut t, mut q) = (self.t.view_mut(), window.z);
+        multiply(q.view_mut(), back.z.view().get(1.., 1..))?;
+        t.rb_mut().get_mut(top..end, top - 1..end).copy_from(back.t.view().get(1..n, ..));
+        multiply(t.rb_mut().get_mut(..top, top..end), q.view())?;
+        if !self.z.is_empty() {
+            multiply(self.z.view_mut().get_mut(.., top..end), q.view())?;
+        }
+        q.iter_mut().for_each(|value| *value = value.conjugate());
+        multiply(t.get_mut(top..end, end..).transpose_mut(), q.view())?;
+        Ok(shifts)
     }
 
     /// The 2×2 block from row and column `i`, by rows.
@@ -152,8 +211,8 @@ impl<T: Scalar> Schur<T> {
     fn is_negligible(&self, i: usize, floor: f64) -> bool {
         let [x, above, below, y] = self.corner(i - 1).map(Scalar::size);
         below <= floor
-            || below <= f64::EPSILON * (x + y)
-                && below.sqrt() * above.sqrt() <= f64::EPSILON * x.sqrt() * y.sqrt()
+            || below <= self.epsilon * (x + y)
+                && below.sqrt() * above.sqrt() <= self.epsilon * x.sqrt() * y.sqrt()
     }
 
     /// A sweep with `shift` and one with its conjugate, which together are real.
@@ -216,8 +275,10 @@ impl<T: Scalar> Schur<T> {
         }
         let scale = largest_part(pair[0]).max(largest_part(pair[1]));
         let [x, y] = pair.map(|value| value / scale);
-        let turn = direction(x).conj() / (x.norm_sqr() + y.norm_sqr()).sqrt();
-        let (cos, sin) = ((x * turn).re, T::narrow(y * turn));
+        let length = (x.norm_sqr() + y.norm_sqr()).sqrt();
+        // For a tiny angle the cosine must be exactly 1, or many such rotations would add up.
+        let size = if x.size() > 1e-100 { x.norm_sqr().sqrt() } else { x.magnitude() };
+        let (cos, sin) = (size / length, T::narrow(y * direction(x).conj() / length));
         let by = |sin: T| {
             #[inline(always)]
             move |[x, y]: [T; 2]| [x.times(cos) + sin * y, y.times(cos) - sin.conjugate() * x]
@@ -272,6 +333,13 @@ impl<T: Scalar> Schur<T> {
             },
         );
     }
+}
+
+/// `a = a q`
+fn multiply<T: Scalar>(a: MatMut<T>, q: MatRef<T>) -> Result<()> {
+    let copy = Matrix::from_fn(a.nrows(), a.ncols(), |i, j| a[(i, j)])?;
+    matmul(a, Accum::Replace, copy.view(), q, T::ONE, Par::Seq);
+    Ok(())
 }
 
 #[inline(always)]
