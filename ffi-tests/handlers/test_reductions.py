@@ -23,7 +23,7 @@ from test_linalg import (
 )
 from test_linalg_range import INFO, run
 
-# Past 48 rows, reflections are applied in blocks. From 100, the QR iteration deflates early.
+# Past 48 rows, reflections are applied in blocks. From 110, the QR iteration deflates early.
 ORDERS = [(1, 1), (3, 2, 2), (2, 3, 5, 5), (2, 49, 49), (100, 100), (0, 3, 3)]
 
 
@@ -31,7 +31,7 @@ ORDERS = [(1, 1), (3, 2, 2), (2, 3, 5, 5), (2, 49, 49), (100, 100), (0, 3, 3)]
 def test_hessenberg_and_tridiagonal_forms_are_lapacks(client, dtype):
     def forms(a):
         # LAPACK leaves some of a diagonal's imaginary parts as they were.
-        b = jnp.where(np.eye(a.shape[-1], dtype=bool), a.real, a)
+        b = jnp.where(jnp.eye(a.shape[-1], dtype=bool), a.real, a)
         bands = [linalg.tridiagonal(b, lower=lower) for lower in (True, False)]
         return linalg.hessenberg(a), jax.scipy.linalg.hessenberg(a, calc_q=True), bands
 

@@ -1,6 +1,7 @@
 //! Reductions to Hessenberg and to tridiagonal form, `Qᴴ a Q`. The reflections that make up `Q` are
 //! stored as in `qr`, one row lower.
 
+use std::array::from_fn;
 use std::ops::Range;
 
 use faer::linalg::matmul::matmul;
@@ -142,20 +143,47 @@ pub fn sytrd<T: Scalar>(
     Ok(())
 }
 
+/// Returns `aᴴ v`, and adds `factor * a` to `w`.
+#[inline(always)]
+fn dot_and_add<T: Scalar>(a: &[T], v: &[T], factor: T, w: &mut [T]) -> T {
+    const LANES: usize = 8;
+    let (mut sum, mut done) = (T::ZERO, 0);
+    if a.len() >= LANES && !T::IS_REAL {
+        subtract(w, -factor, a);
+        return dot(a, v);
+    } else if a.len() >= LANES {
+        let mut sums = [T::ZERO; LANES];
+        let chunks = a.as_chunks::<LANES>().0.iter().zip(v.as_chunks::<LANES>().0);
+        for ((&a, &v), w) in chunks.zip(w.as_chunks_mut::<LANES>().0) {
+            sums = from_fn(|k| sums[k] + a[k] * v[k]);
+            *w = from_fn(|k| w[k] + factor * a[k]);
+        }
+        sum = sums.into_iter().fold(sum, |sum, part| sum + part);
+        done = a.len() / LANES * LANES;
+    }
+    for ((&a, &v), w) in a[done..].iter().zip(&v[done..]).zip(&mut w[done..]) {
+        sum += a.conjugate() * v;
+        *w += factor * a;
+    }
+    sum
+}
+
 /// Reflects a lower triangle from both sides, which takes `v wᴴ + w vᴴ` from it.
 #[inline(always)]
 fn reflect_hermitian<T: Scalar>(mut a: MatMut<T>, v: &[T], tau: T, w: &mut [T]) {
     w.fill(T::ZERO);
     for j in 0..v.len() {
         let (head, tail) = column(a.rb(), j)[j..].split_first().expect("it has a diagonal");
-        w[j] += tau * (v[j].times(head.widen().re) + dot(tail, &v[j + 1..]));
-        subtract(&mut w[j + 1..], -(tau * v[j]), tail);
+        let sum = dot_and_add(tail, &v[j + 1..], tau * v[j], &mut w[j + 1..]);
+        w[j] += tau * (v[j].times(head.widen().re) + sum);
     }
     subtract(w, (tau * dot(w, v)).times(0.5), v);
     for j in 0..v.len() {
-        let (v, w) = (&v[j..], &w[j..]);
-        let (x, y) = (w[0].conjugate(), v[0].conjugate());
-        for ((value, &v), &w) in column_mut(a.rb_mut(), j)[j..].iter_mut().zip(v).zip(w) {
+        let (x, y) = (w[j].conjugate(), v[j].conjugate());
+        // Nothing reads above the diagonal, and whole vectors are quicker than a remainder.
+        let from = v.len().saturating_sub((v.len() - j).next_multiple_of(8));
+        let (v, w) = (&v[from..], &w[from..]);
+        for ((value, &v), &w) in column_mut(a.rb_mut(), j)[from..].iter_mut().zip(v).zip(w) {
             *value -= v * x + w * y;
         }
     }

@@ -14,10 +14,10 @@ use crate::range::{direction, largest_part, normalize};
 use crate::{Result, qr, reduce};
 
 /// From this order on, a block's last `WINDOW` rows are searched for eigenvalues that have converged.
-const EARLY_FROM: usize = 100;
-const WINDOW: usize = 40;
+const EARLY_FROM: usize = 110;
+const WINDOW: usize = 56;
 /// How many of the window's other eigenvalues then serve as shifts.
-const SHIFTS: usize = 24;
+const SHIFTS: usize = 32;
 
 /// Whether some of these entries or eigenvalues are so much smaller than others that a bulge, which
 /// is as small as the product of two, could underflow.
