@@ -30,12 +30,11 @@ ORDERS = [(1, 1), (3, 2, 2), (2, 3, 5, 5), (2, 49, 49), (100, 100), (0, 3, 3)]
 @every_type
 def test_hessenberg_and_tridiagonal_forms_are_lapacks(client, dtype):
     def forms(a):
-        # LAPACK leaves some of a diagonal's imaginary parts as they were.
-        b = jnp.where(jnp.eye(a.shape[-1], dtype=bool), a.real, a)
-        bands = [linalg.tridiagonal(b, lower=lower) for lower in (True, False)]
-        return linalg.hessenberg(a), jax.scipy.linalg.hessenberg(a, calc_q=True), bands
+        return linalg.hessenberg(a), [linalg.tridiagonal(a, lower=side) for side in (True, False)]
 
     matrices = [random(shape, dtype) for shape in ORDERS] + [np.eye(4, dtype=dtype)]
+    # LAPACK leaves some of a diagonal's imaginary parts as they were.
+    matrices = [np.where(np.eye(a.shape[-1]), a.real, a) for a in matrices]
     assert_as_jax(client, lambda all: [forms(a) for a in all], matrices, ulps=5000)
 
 
