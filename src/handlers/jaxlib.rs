@@ -9,15 +9,17 @@ use crate::error::Result;
 use crate::host::os::subnormals::with_subnormals;
 use crate::pjrt::ElementType::{self, Bf16, F16, F32, F64, S32, S64};
 
+type Kernel = fn(Call) -> Result<()>;
+
 #[derive(Clone, Copy)]
 pub enum Jaxlib {
     Lapack(Lapack),
-    Other(fn(Call) -> Result<()>),
+    Other(Kernel),
 }
 
 /// Each one's name, and its platforms.
 pub fn all() -> impl Iterator<Item = (String, &'static [&'static str], Jaxlib)> {
-    let others: [(_, fn(Call) -> Result<()>); _] = [
+    let others: [(_, Kernel); _] = [
         ("cpu_lgamma_ffi", |call| elementwise(call, Function::Lgamma)),
         ("cpu_digamma_ffi", |call| elementwise(call, Function::Digamma)),
         ("cpu_csr_sparse_dense_ffi", sparse_product),
