@@ -29,7 +29,7 @@ pub mod worker;
 /// All that a fresh process of ours can be asked to do.
 /// cbindgen:ignore
 pub static ROLES: &[&worker::Role] =
-    &[&plugin::trial::ROLE, &runtime::compile::worker::ROLE, &profile::tools::ROLE];
+    &[&plugin::trial::ROLE, &runtime::compile::worker::ROLE, &profile::tools::ROLE, &hlo::ROLE];
 
 /// The settings of every property test: the same cases on each run.
 #[cfg(test)]

@@ -1,4 +1,4 @@
-"""The parts of MLIR's C API that are ours, and not the provider's."""
+"""The parts of MLIR's C API that are ours, and the signatures of those that are the provider's."""
 
 import ctypes as c
 import re
@@ -45,7 +45,6 @@ def test_locations_come_apart(mlir):
     assert text(mlir.mlirLocationFileLineColRangeGetFilename(file)) == awkward
     assert mlir.mlirLocationFileLineColRangeGetStartLine(file, returns=c.c_int) == 12
     assert mlir.mlirLocationFileLineColRangeGetStartColumn(file, returns=c.c_int) == 3
-    assert not mlir.mlirLocationNameGetName(file) and "another kind" in mlir.last_error()
 
 
 def test_enzyme_reads_every_attribute_that_we_make(mlir):
@@ -186,7 +185,7 @@ def test_the_lexer_stops_at_its_capacity(mlir):
 
 
 def test_every_argument_of_a_dialects_attribute_reaches_it(mlir):
-    """StableHLO and Shardy add arguments to their functions, which an older provider would not see."""
+    """StableHLO and Shardy add arguments to their functions, so each is held against the provider."""
 
     def make(name, arguments):
         """Equal attributes have one address, and a refusal has none."""
@@ -237,25 +236,21 @@ def test_every_argument_of_a_dialects_attribute_reaches_it(mlir):
             assert changed != plain, f"{name} drops its argument {index}"
 
 
-@pytest.mark.parametrize("count, reduction", [(1, 0), (0, 1)])
-def test_unreduced_axes_are_refused(mlir, count, reduction):
+def test_a_sharding_can_have_unreduced_axes(mlir):
     mesh = mlir.mlirFlatSymbolRefAttrGet(mlir.context, "mesh")
-    axes = (c.c_void_p * 1)(mlir.sdyAxisRefAttrGet(mlir.context, "x", 0))
-    assert not mlir.sdyTensorShardingAttrGet(mlir.context, mesh, 0, 0, 0, 0, count, axes, reduction)
-    assert "no unreduced axes" in mlir.last_error()
-    sharding = mlir.sdyTensorShardingAttrGet(mlir.context, mesh, 0, 0, 1, axes, 0, 0, 0)
+    x, y = ((c.c_void_p * 1)(mlir.sdyAxisRefAttrGet(mlir.context, name, 0)) for name in "xy")
+    sharding = mlir.sdyTensorShardingAttrGet(mlir.context, mesh, 0, 0, 1, x, 1, y, 0)
     text = mlir.printed("mlirAttributePrint", sharding)
-    assert text == '#sdy.sharding<@mesh, [], replicated={"x"}>'
+    assert text == '#sdy.sharding<@mesh, [], replicated={"x"}, unreduced={"y"}>'
 
 
 @pytest.mark.parametrize("is_allowed", [0, 1])
 @pytest.mark.parametrize("operation", ["stablehlo.tan", "chlo.erf"])
-def test_serializing_says_that_it_cannot_allow_other_dialects(mlir, operation, is_allowed):
+def test_serializing_can_allow_other_dialects(mlir, operation, is_allowed):
     module = mlir.parse(f"""func.func @main(%x: tensor<f32>) -> tensor<f32> {{
         %y = "{operation}"(%x) : (tensor<f32>) -> tensor<f32> return %y : tensor<f32> }}""")
-    pieces, is_foreign = [], operation == "chlo.erf"
+    pieces, works = [], is_allowed or operation != "chlo.erf"
     write = Print(lambda piece, _: pieces.append(c.string_at(piece.data, piece.length)))
     serialize = mlir.stablehloSerializePortableArtifactFromModule
-    assert serialize(module, "1.5.0", write, 0, is_allowed, returns=c.c_bool) != is_foreign
-    assert (b"StableHLO_v1.5.0" in b"".join(pieces)) != is_foreign
-    assert ("allowOtherDialects" in str(mlir.diagnostics)) == (is_foreign and is_allowed)
+    assert serialize(module, "1.5.0", write, 0, is_allowed, returns=c.c_bool) == works
+    assert (b"StableHLO_v1.5.0" in b"".join(pieces)) == works

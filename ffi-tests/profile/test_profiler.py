@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from jax.profiler import ProfileData
-from support.harness import CPU_PLUGIN, DATA, build, isolated, run
+from support.harness import OLD_PLUGIN, DATA, build, isolated, run
 from support.library import COMMAND, Client, Failure, download, lib, raw, take_bytes, take_text
 
 DOUBLE = """module @double {
@@ -229,9 +229,15 @@ def test_xprof_shows_the_events(steps, capfd):
     names = [event["name"] for event in view["traceEvents"] if event.get("ph") == "X"]
     assert [names.count(name) for name in ("upload", "execute", "callback", "download")] == [3] * 4
     assert b"graph_viewer" in xprof([xspace(steps)], "tool_names")
-    hlo = xprof([xspace(steps)], "graph_viewer", module_name="nap(1)", type="long_txt")
+    # XLA numbers the programs, and xprof has made a file of each.
+    module = next(steps.rglob("nap(*).hlo_proto.pb")).name.partition(".")[0]
+    hlo = xprof([xspace(steps)], "graph_viewer", module_name=module, type="long_txt")
     assert b"reactant_julia_callback" in hlo
     assert capfd.readouterr() == ("", "")
+
+
+def test_the_cpu_plugin_adds_each_operation(steps):
+    assert any("hlo_op" in event.get("args", {}) for event in trace(steps))
 
 
 def test_xprof_finds_the_step_times(steps):
@@ -287,7 +293,7 @@ def test_xprof_captures_from_the_server(client, tmp_path):
 
 
 def test_a_plugins_events_join_ours(tmp_path):
-    flags = "-shared", "-fPIC", f'-DREAL_PLUGIN="{CPU_PLUGIN}"'
+    flags = "-shared", "-fPIC", f'-DREAL_PLUGIN="{OLD_PLUGIN}"'
     with_plugin(
         plugin=build("profile/profiling_plugin.c", tmp_path, *flags, link=False), folder=tmp_path
     )

@@ -40,14 +40,14 @@ pub unsafe extern "C-unwind" fn ifrt_loaded_executable_get_hlo_modules(
     unsafe { PjRtLoadedExecutableGetHloModules(exec, hlo_modules, nmodules) }
 }
 
-/// StableHLO as HLO, before XLA's optimizations. It uses the CPU plugin, and leaves `module` as it
-/// is. Free the result with `FreeHloModule`.
+/// StableHLO as HLO, before XLA's optimizations. It leaves `module` as it is. Free the result
+/// with `FreeHloModule`.
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn convertMlirModuleToHloModule(module: MlirModule) -> *mut HeldHloModule {
     guard(|| Module::convert(module).map(HeldHloModule::open))
 }
 
-/// Parses HLO text. It needs `reactant-extra install hlo`. Free the result with `FreeHloModule`.
+/// Parses HLO text. Free the result with `FreeHloModule`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn parseAndReturnUnverifiedHloModule(
     hlo: *const c_char,
@@ -61,8 +61,8 @@ pub extern "C-unwind" fn FreeHloModule(hlo_module: *mut HeldHloModule) {
     guard_free(|| HeldHloModule::free(hlo_module))
 }
 
-/// XLA's text of a module: in full for `print_options` 0, and short for 1. The canonical form (2)
-/// and the fingerprints (3 and 4) need `reactant-extra install hlo`. Free the result with `free`.
+/// XLA's text of a module: in full for `print_options` 0, short for 1, canonical for 2, and a
+/// fingerprint for 3 and 4. Free the result with `free`.
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn HloModuleToString(
     hlo_module: *mut HeldHloModule,
@@ -71,7 +71,7 @@ pub extern "C-unwind" fn HloModuleToString(
     guard(|| malloc_copy(HeldHloModule::get(hlo_module)?.module.text(style(print_options)?)?))
 }
 
-/// XLA's cost analysis of a module. One that was not compiled needs `reactant-extra install hlo`.
+/// XLA's cost analysis of a module.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn pjrt_hlo_module_cost_analysis_properties(
     client: *mut PjRtClient,

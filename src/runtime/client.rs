@@ -119,6 +119,9 @@ impl Client {
         host::callback::refuse("make a client")?;
         plugin.prepare()?;
         handlers::register_builtins()?;
+        if let Some(Err(reason)) = plugin.jaxlib.map(host::memory_pool::attach) {
+            tracing::info!("{plugin} runs without the memory pool: {reason}");
+        }
 
         let values: Vec<_> = options.iter().map(|(name, value)| value.to_pjrt(name)).collect();
         let args = PJRT_Client_Create {
@@ -132,7 +135,7 @@ impl Client {
         let create = || unsafe { plugin.api.call(args) };
         let create =
             || plugin.reading_flags(|| several_devices::no_time_limit(plugin, cpu_devices), create);
-        threads::require_for_client(cpu_devices).context(doing)?;
+        threads::require_for_client(plugin, cpu_devices).context(doing)?;
         let raw = host::blocking(|| host::os::signals::preserved(create)).context(doing)?.client;
         let mut client = Self {
             plugin,
@@ -150,12 +153,6 @@ impl Client {
         };
         client.describe().context(doing)?;
         handlers::attach(plugin.api, &client.platform);
-        if client.is_cpu
-            && plugin.path.is_some()
-            && let Err(reason) = host::memory_pool::attach(plugin.api.table() as usize)
-        {
-            tracing::info!("{plugin} runs without the memory pool: {reason}");
-        }
         Ok(client)
     }
 

@@ -49,18 +49,7 @@ impl PjrtExecutable {
 
     /// `bytes` must come from [`Self::serialize`] with the same build of the plugin.
     pub(super) fn deserialize(client: &Arc<Client>, bytes: &[u8]) -> Result<Self> {
-        Self::deserialize_with(client, bytes, &[])
-    }
-
-    /// Any `options` take the place of those that it was compiled with.
-    pub(crate) fn deserialize_with(
-        client: &Arc<Client>,
-        bytes: &[u8],
-        options: &[u8],
-    ) -> Result<Self> {
         let args = PJRT_Executable_DeserializeAndLoad {
-            overridden_serialized_compile_options: options.as_ptr(),
-            overridden_serialized_compile_options_size: options.len(),
             client: client.raw,
             serialized_executable: bytes.as_ptr(),
             serialized_executable_size: bytes.len(),

@@ -1,11 +1,10 @@
-//! The provider: the library that implements MLIR's, StableHLO's and Shardy's C APIs.
+//! The provider: jaxlib's library, which implements MLIR's, StableHLO's and Shardy's C APIs.
 
 pub mod attributes;
 pub mod c_api;
 pub mod dialects;
 mod ir;
 pub mod lexer;
-pub mod location;
 mod ownership;
 pub mod shardy;
 pub mod symbols;
@@ -13,11 +12,12 @@ mod text;
 mod types;
 
 use std::ffi::{c_char, c_void};
+use std::ptr::NonNull;
 
 use once_cell::sync::OnceCell;
 
 use crate::error::Result;
-use crate::plugin::PROVIDER_LIBRARY;
+use crate::plugin::jaxlib::{self, Jaxlib};
 pub use ownership::{Owned, rewriting};
 pub use text::{Form, collect_text};
 pub use types::*;
@@ -32,15 +32,7 @@ pub fn provider() -> Result<&'static Provider> {
 
 #[cold]
 fn load() -> Result<Provider> {
-    let path = super::installed()?.join(PROVIDER_LIBRARY);
-    let describe = |error: libloading::Error| {
-        let cause = std::error::Error::source(&error).unwrap_or(&error);
-        error!(FailedPrecondition, "cannot load MLIR from {}: {cause}", path.display())
-    };
-    // SAFETY: this is the pinned provider, whose initialisers only set up its own state.
-    let library = unsafe { libloading::Library::new(&path) }.map_err(describe)?;
-    // The host's MLIR objects may live until the process ends.
-    let provider = Provider::bind(Box::leak(Box::new(library))).map_err(describe)?;
+    let provider = Provider::bind(jaxlib::get()?)?;
     // SAFETY: neither takes an argument, and the cell lets one thread in.
     unsafe {
         (provider.mlirRegisterTransformsPasses)();
@@ -63,7 +55,7 @@ macro_rules! table {
         }
 
         impl Provider {
-            fn bind(library: &'static libloading::Library) -> Result<Self, libloading::Error> {
+            fn bind(library: &Jaxlib) -> Result<Self> {
                 Ok(Self { $($(
                     // SAFETY: the list gives the signature that MLIR's headers declare.
                     $name: unsafe { std::mem::transmute_copy(&address(library, stringify!($name))?) },
@@ -75,7 +67,6 @@ macro_rules! table {
 c_api::mlir_c_api!(table);
 
 /// Not generic, so that 500 lookups share one copy of the code.
-fn address(library: &libloading::Library, name: &str) -> Result<*mut c_void, libloading::Error> {
-    // SAFETY: the symbol is only read as an address.
-    Ok(*unsafe { library.get::<*mut c_void>(name) }?)
+fn address(library: &Jaxlib, name: &str) -> Result<NonNull<c_void>> {
+    library.mlir_function(name).ok_or_else(|| error!(Internal, "jaxlib's library lacks {name}"))
 }

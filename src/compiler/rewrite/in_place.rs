@@ -1,6 +1,5 @@
 //! A function that returns the new value of each argument, as Enzyme's C and C++ tools emit it.
 
-use crate::compiler::enzyme::booleans::{Spelling, respell};
 use crate::compiler::enzyme::patterns;
 use crate::compiler::enzyme::worker::{self, Request};
 use crate::compiler::mlir::lexer::{Kind, Token, pieces, tokens};
@@ -69,7 +68,7 @@ impl InPlace {
             pipeline::print(&patterns::simplifying()?)
         );
         let refined = worker::ask(Request::Passes { pipeline, module: self.text.clone() });
-        Ok(respell(refined.context(|| "cannot fix the program's open sizes")?, Spelling::Lists))
+        refined.context(|| "cannot fix the program's open sizes")
     }
 }
 

@@ -2,6 +2,7 @@
 
 use crate::compiler::mlir::*;
 use crate::compiler::pipeline::Pass;
+use crate::compiler::provider_passes::ProviderPasses;
 use crate::error::Result;
 
 /// Enzyme's operations that move elements only along the dimensions that they are in.
@@ -39,20 +40,37 @@ pub struct Propagation {
     pub keep_sharding_rules: bool,
     pub conservative: bool,
     pub debug_origins: bool,
+    pub debug_edges: bool,
+    pub keep_constraints: bool,
+    pub explicit_collectives: bool,
 }
 
 impl Propagation {
-    /// The parts of `sdy-propagation-pipeline`, which in the provider takes no options.
-    pub fn passes(&self) -> Vec<Pass> {
-        let Self { keep_sharding_rules, conservative, debug_origins } = self;
-        let options = format!(
-            "{{keep-sharding-rules={keep_sharding_rules} conservative-propagation={conservative} \
-             debug-sharding-origins={debug_origins}}}"
-        );
-        vec![
-            Pass::new("sdy-import-pipeline", String::new()),
-            Pass::new("sdy-user-priority-propagate", options),
-            Pass::new("sdy-export-pipeline", String::new()),
-        ]
+    /// The parts of `sdy-propagation-pipeline`, which as a whole takes none of these options.
+    pub fn passes(&self, context: MlirContext) -> Result<Vec<Pass>> {
+        let parts = |pipeline| ProviderPasses::parse(context, pipeline)?.passes();
+        let mut passes = parts("sdy-propagation-pipeline")?;
+        if self.explicit_collectives {
+            let export = parts("sdy-export-pipeline{enable-insert-explicit-collectives=true}")?;
+            let start = passes.iter().position(|pass| pass.name == export[0].name);
+            passes.splice(start.expect("propagation ends with that pipeline").., export);
+        }
+        passes.retain(|pass| match &*pass.name {
+            "sdy-save-module" | "sdy-inline-meshes" => false,
+            "sdy-drop-sharding-rules" => !self.keep_sharding_rules,
+            "sdy-sharding-constraint-to-reshard" => !self.keep_constraints,
+            _ => true,
+        });
+        for (name, value) in [
+            ("conservative-propagation", self.conservative),
+            ("debug-sharding-origins", self.debug_origins),
+            ("debug-propagation-edge-sharding", self.debug_edges),
+        ] {
+            let (default, wanted) = (format!("{name}=false"), format!("{name}={value}"));
+            passes
+                .iter_mut()
+                .for_each(|pass| pass.options = pass.options.replace(&default, &wanted));
+        }
+        Ok(passes)
     }
 }
