@@ -796,13 +796,26 @@ void reactantXLAExec(struct LinkableRuntime **lrtP,
                      int64_t argcnt,
                      void *const *args);
 
-// Compiles StableHLO, as text or bytecode. `options` is a `CompileOptionsProto`, or NULL for the
-// first device with XLA's defaults. Free the result with `ExecutableFree`.
+// Compiles StableHLO, as text or bytecode, or all that JAX's `Exported.serialize()` gives. `options`
+// is a `CompileOptionsProto`, or NULL for the first device with XLA's defaults. Free the result with
+// `ExecutableFree`.
 struct PjRtLoadedExecutable *ReactantCompile(struct PjRtClient *client,
                                              const char *code,
                                              size_t code_size,
                                              const char *options,
                                              size_t options_size);
+
+// As `ReactantCompile`, for a program with symbolic sizes. Argument `i` has the `ranks[i]` dimensions
+// at `dims[i]`, which are those of the whole array if it is sharded. Sizes that break the program's
+// constraints are an error. A program with no symbolic sizes takes no notice of the shapes.
+struct PjRtLoadedExecutable *ReactantCompileForShapes(struct PjRtClient *client,
+                                                      const char *code,
+                                                      size_t code_size,
+                                                      size_t num_args,
+                                                      const size_t *ranks,
+                                                      const int64_t *const *dims,
+                                                      const char *options,
+                                                      size_t options_size);
 
 // XLA's default `DebugOptions` with `XLA_FLAGS` applied, to edit and put in compile options. It
 // loads the CPU plugin. Free the `*size` bytes with `free`.

@@ -240,6 +240,22 @@ public:
                                   options.empty() ? nullptr : options.data(), options.size())),
             device};
   }
+  // For a program with symbolic sizes. `shapes` has the dimensions of each argument.
+  Executable compile_for_shapes(std::string_view program,
+                                const std::vector<std::vector<int64_t>> &shapes,
+                                std::string_view options = {}, Device device = nullptr) const {
+    device = or_first(device);
+    std::vector<size_t> ranks;
+    std::vector<const int64_t *> dims;
+    for (const auto &shape : shapes) {
+      ranks.push_back(shape.size());
+      dims.push_back(shape.data());
+    }
+    return {check(ReactantCompileForShapes(
+                get(), program.data(), program.size(), shapes.size(), ranks.data(), dims.data(),
+                options.empty() ? nullptr : options.data(), options.size())),
+            device};
+  }
   Executable load(const std::string &file, Device device = nullptr) const {
     device = or_first(device);
     return {check(ReactantExecutableLoad(get(), file.c_str())), device};

@@ -28,8 +28,13 @@ pub mod worker;
 
 /// All that a fresh process of ours can be asked to do.
 /// cbindgen:ignore
-pub static ROLES: &[&worker::Role] =
-    &[&plugin::trial::ROLE, &runtime::compile::worker::ROLE, &profile::tools::ROLE, &hlo::ROLE];
+pub static ROLES: &[&worker::Role] = &[
+    &plugin::trial::ROLE,
+    &runtime::compile::worker::ROLE,
+    &runtime::compile::other_plugins::ROLE,
+    &profile::tools::ROLE,
+    &hlo::ROLE,
+];
 
 /// The settings of every property test: the same cases on each run.
 #[cfg(test)]

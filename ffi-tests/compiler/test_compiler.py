@@ -4,7 +4,7 @@ import ctypes as c
 
 import numpy as np
 import pytest
-from support.harness import build, isolated, run
+from support.harness import OLD_PLUGIN, build, isolated, run
 from support.library import Client, Failure, int64s, lib, struct, take_text
 from support.lowering import ELEMENTS, lower_and_run, matrices, one_operation, tensor
 from support.mlir_host import Mlir, PassError
@@ -87,6 +87,11 @@ def test_a_large_boolean_constant_keeps_its_values(mlir, client):
     }}"""
     [result] = lower_and_run(mlir, client, text, np.ones_like(mask), pipeline="cse")
     assert (result == ~mask).all()
+
+
+@isolated(REACTANT_CPU_PLUGIN=str(OLD_PLUGIN))
+def test_an_older_plugin_reads_a_large_boolean_constant():
+    test_a_large_boolean_constant_keeps_its_values(Mlir(), Client())
 
 
 def test_enzymes_attributes_stay_in_the_module_and_away_from_the_plugin(mlir, client):

@@ -226,7 +226,7 @@ def test_tokens(client):
               return %u : tuple<tuple<tensor<f32>>> }""",
             "must be passed array shapes",
         ),
-        (binary("add", "?xf32"), "[Uu]nbounded dynami"),
+        (binary("add", "?xf32"), "has symbolic sizes"),
     ],
 )
 def test_bad_programs(client, program, message):

@@ -39,8 +39,9 @@ pub struct ReactantShape {
     pub bytes: usize,
 }
 
-/// Compiles StableHLO, as text or bytecode. `options` is a `CompileOptionsProto`, or NULL for the
-/// first device with XLA's defaults. Free the result with `ExecutableFree`.
+/// Compiles StableHLO, as text or bytecode, or all that JAX's `Exported.serialize()` gives. `options`
+/// is a `CompileOptionsProto`, or NULL for the first device with XLA's defaults. Free the result with
+/// `ExecutableFree`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn ReactantCompile(
     client: *mut PjRtClient,
@@ -49,9 +50,32 @@ pub unsafe extern "C-unwind" fn ReactantCompile(
     options: *const c_char,
     options_size: usize,
 ) -> *mut PjRtLoadedExecutable {
+    let (ranks, dims) = (std::ptr::null(), std::ptr::null());
+    unsafe {
+        ReactantCompileForShapes(client, code, code_size, 0, ranks, dims, options, options_size)
+    }
+}
+
+/// As `ReactantCompile`, for a program with symbolic sizes. Argument `i` has the `ranks[i]` dimensions
+/// at `dims[i]`, which are those of the whole array if it is sharded. Sizes that break the program's
+/// constraints are an error. A program with no symbolic sizes takes no notice of the shapes.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn ReactantCompileForShapes(
+    client: *mut PjRtClient,
+    code: *const c_char,
+    code_size: usize,
+    num_args: usize,
+    ranks: *const usize,
+    dims: *const *const i64,
+    options: *const c_char,
+    options_size: usize,
+) -> *mut PjRtLoadedExecutable {
     guard(|| unsafe {
         let (client, source) =
             (PjRtClient::get(client)?, Source::new(slice(code.cast(), code_size, "code")?)?);
+        let each = slice(ranks, num_args, "ranks")?.iter().zip(slice(dims, num_args, "dims")?);
+        let shapes = each.map(|(&rank, &dims)| Ok(slice(dims, rank, "an entry of dims")?.into()));
+        let source = source.with_shapes(shapes.collect::<Result<_>>()?);
         Executable::compile(&client, source, read_options(options.cast(), options_size)?)
             .map(PjRtLoadedExecutable::open)
     })

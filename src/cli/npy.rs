@@ -35,14 +35,32 @@ fn numpy_name(element_type: ElementType) -> String {
     known.map_or_else(|| format!("V{}", element_type.bytes()), |(_, name)| (*name).into())
 }
 
-/// Bytes without a type are taken to be of the `expected` one.
-pub fn read(path: &Path, device: &Device, expected: Option<ElementType>) -> Result<Arc<Buffer>> {
-    let read = || {
-        let file = std::fs::read(path)?;
-        let (shape, data) = decode(&file, expected)?;
-        Buffer::from_host(device, shape.into(), &data)
-    };
-    read().context(|| format!("cannot read {}", path.display()))
+/// A file that has been read, once: it may be a pipe.
+pub struct File<'a> {
+    pub path: &'a Path,
+    pub dims: Vec<i64>,
+    contents: Vec<u8>,
+}
+
+impl<'a> File<'a> {
+    pub fn read(path: &'a Path) -> Result<Self> {
+        let read = || -> Result<_> {
+            let contents = std::fs::read(path)?;
+            Ok(Self { path, dims: dims(&split_header(&contents)?.0), contents })
+        };
+        read().context(|| format!("cannot read {}", path.display()))
+    }
+
+    /// Bytes without a type are taken to be of the `expected` one.
+    pub fn upload(self, device: &Device, expected: Option<ElementType>) -> Result<Arc<Buffer>> {
+        decode(&self.contents, expected)
+            .and_then(|(shape, data)| Buffer::from_host(device, shape.into(), &data))
+            .context(|| format!("cannot read {}", self.path.display()))
+    }
+}
+
+fn dims(header: &NpyHeader) -> Vec<i64> {
+    header.shape().iter().map(|&size| size as i64).collect()
 }
 
 fn decode(file: &[u8], expected: Option<ElementType>) -> Result<(Shape, Vec<u8>)> {
@@ -60,8 +78,7 @@ fn decode(file: &[u8], expected: Option<ElementType>) -> Result<(Shape, Vec<u8>)
             "its elements have NumPy's type {dtype}, which is no number type of XLA{wanted}"
         );
     };
-    let dims: Vec<_> = header.shape().iter().map(|&size| size as i64).collect();
-    let shape = Shape::new(element_type, &dims)?;
+    let shape = Shape::new(element_type, &dims(&header))?;
     if file.len() != shape.bytes() {
         bail!(
             InvalidArgument,

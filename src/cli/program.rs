@@ -5,6 +5,8 @@ use ReactantExtra::error::{Context, Result};
 use ReactantExtra::plugin::Plugin;
 use ReactantExtra::runtime::{Client, Executable, GpuOptions, Options, Source, saved};
 
+use crate::npy;
+
 #[derive(clap::Args)]
 pub struct Backend {
     /// Where programs run.
@@ -33,26 +35,32 @@ impl Backend {
 
 #[derive(clap::Args)]
 pub struct Program {
-    /// StableHLO as text or bytecode, or a saved executable.
+    /// StableHLO as text or bytecode, a serialized JAX export, or a saved executable.
     program: PathBuf,
+    /// An .npy file for each parameter. Any symbolic sizes are taken from them.
+    inputs: Vec<PathBuf>,
     #[command(flatten)]
     pub backend: Backend,
 }
 
 impl Program {
     pub fn open(&self) -> Result<Arc<Executable>> {
-        self.open_on(self.backend.client()?)
+        self.open_on(self.backend.client()?, &self.inputs()?)
     }
 
-    pub fn open_on(&self, client: Arc<Client>) -> Result<Arc<Executable>> {
+    pub fn inputs(&self) -> Result<Vec<npy::File<'_>>> {
+        self.inputs.iter().map(|path| npy::File::read(path)).collect()
+    }
+
+    pub fn open_on(&self, client: Arc<Client>, inputs: &[npy::File]) -> Result<Arc<Executable>> {
         let name = || self.program.display();
         let bytes = std::fs::read(&self.program).context(|| format!("cannot read {}", name()))?;
         if saved::is_saved(&bytes) {
             return saved::from_bytes(&client, &bytes).context(name);
         }
-        Source::new(&bytes)
-            .and_then(|source| Executable::compile(&client, source, Options::default()))
-            .context(name)
+        let source = Source::new(&bytes).context(name)?;
+        let shapes = inputs.iter().map(|input| input.dims.clone()).collect();
+        Executable::compile(&client, source.with_shapes(shapes), Options::default()).context(name)
     }
 }
 

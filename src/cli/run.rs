@@ -15,8 +15,6 @@ use crate::program::Program;
 pub struct Run {
     #[command(flatten)]
     program: Program,
-    /// An .npy file for each parameter.
-    inputs: Vec<PathBuf>,
     /// Save the results in this folder, as result0.npy, result1.npy and so on.
     #[arg(short, long, value_name = "FOLDER")]
     output: Option<PathBuf>,
@@ -40,11 +38,12 @@ impl Run {
     }
 
     fn run_on(&self, client: Arc<Client>) -> Result<()> {
+        let inputs = self.program.inputs()?;
         let start = Instant::now();
-        let executable = self.program.open_on(client)?;
+        let executable = self.program.open_on(client, &inputs)?;
         let opening = start.elapsed();
         executable.refuse_addresses()?;
-        let arguments = self.read_arguments(&executable)?;
+        let arguments = Self::upload(&executable, inputs)?;
         // Arguments that are used again cannot be donated.
         let donatable = vec![self.time.is_none().into(); arguments.len()];
         let execute = || -> Result<Launch> {
@@ -68,7 +67,7 @@ impl Run {
         Ok(())
     }
 
-    fn read_arguments(&self, executable: &Executable) -> Result<Vec<Arc<Buffer>>> {
+    fn upload(executable: &Executable, inputs: Vec<npy::File>) -> Result<Vec<Arc<Buffer>>> {
         let [device] = &executable.devices[..] else {
             bail!(
                 Unimplemented,
@@ -79,13 +78,13 @@ impl Run {
         let parameters = executable.signature().map_or(&[][..], |signature| &signature.parameters);
         let wanted = || parameters.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
         executable
-            .check_counts(1, self.inputs.len(), executable.num_results)
+            .check_counts(1, inputs.len(), executable.num_results)
             .context(|| format!("@main({})", wanted()))?;
 
         let mut arguments = Vec::new();
-        for (index, path) in self.inputs.iter().enumerate() {
-            let expected = parameters.get(index);
-            let argument = npy::read(path, device, expected.map(|shape| shape.element_type()))?;
+        for (index, input) in inputs.into_iter().enumerate() {
+            let (path, expected) = (input.path, parameters.get(index));
+            let argument = input.upload(device, expected.map(|shape| shape.element_type()))?;
             if let Some(expected) = expected.filter(|&expected| *expected != argument.shape) {
                 bail!(
                     InvalidArgument,

@@ -9,6 +9,7 @@ pub mod mlir;
 pub mod pass_manager;
 mod pass_runner;
 pub mod pipeline;
+pub mod program;
 pub mod provider_passes;
 pub mod reactant_versions;
 pub mod rewrite;

@@ -1,9 +1,12 @@
 //! A plugin's loaded executable, and the calls that make and describe one.
 
 use std::borrow::Cow;
+use std::ffi::CStr;
 use std::sync::Arc;
 
 use super::{Client, Cost, Device, MemoryUsage, Source};
+use crate::compiler::mlir::Handle;
+use crate::compiler::program::Program;
 use crate::error::Result;
 use crate::pjrt::sys::*;
 use crate::pjrt::{Roomy, Value, slice, text};
@@ -27,13 +30,33 @@ unsafe impl Sync for PjrtExecutable {}
 
 impl PjrtExecutable {
     pub(super) fn compile(client: &Arc<Client>, source: &Source, options: &[u8]) -> Result<Self> {
+        Self::compile_as(client, c"mlir", source.code().as_ptr(), source.code().len(), options)
+    }
+
+    /// Only for jaxlib's client, which changes the module as it compiles.
+    pub(super) fn compile_parsed(
+        client: &Arc<Client>,
+        program: Program,
+        options: &[u8],
+    ) -> Result<Self> {
+        assert!(client.plugin.jaxlib.is_some(), "no other plugin can read our modules");
+        Self::compile_as(client, c"parsed", program.module().address() as _, 0, options)
+    }
+
+    fn compile_as(
+        client: &Arc<Client>,
+        format: &CStr,
+        code: *const u8,
+        code_size: usize,
+        options: &[u8],
+    ) -> Result<Self> {
         let _span = crate::span!("XLA compile");
         let program = PJRT_Program {
             struct_size: size_of::<PJRT_Program>(),
-            code: source.code().as_ptr().cast_mut(),
-            code_size: source.code().len(),
-            format: c"mlir".as_ptr(),
-            format_size: 4,
+            code: code.cast_mut(),
+            code_size,
+            format: format.as_ptr(),
+            format_size: format.count_bytes(),
             ..Default::default()
         };
         let args = PJRT_Client_Compile {
@@ -43,7 +66,7 @@ impl PjrtExecutable {
             compile_options_size: options.len(),
             ..Default::default()
         };
-        // SAFETY: the program and the options outlive the call, which only reads them.
+        // SAFETY: the program and the options outlive the call.
         Self::adopt(client, unsafe { client.api().call(args) }?.executable)
     }
 

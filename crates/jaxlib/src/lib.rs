@@ -21,6 +21,8 @@ mod index;
 #[cfg(target_os = "linux")]
 mod loaded;
 #[cfg(target_os = "linux")]
+mod modules;
+#[cfg(target_os = "linux")]
 mod table;
 #[cfg(all(test, target_os = "linux"))]
 mod tests;

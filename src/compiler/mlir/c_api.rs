@@ -563,6 +563,7 @@ macro_rules! mlir_c_api {
                 stablehloComparisonDirectionAttrGetValue(attr: MlirAttribute) -> MlirStringRef;
                 stablehloConvDimensionNumbersGetKernelSpatialDimensionsElem(attr: MlirAttribute, pos: isize) -> i64;
                 stablehloConvDimensionNumbersGetKernelSpatialDimensionsSize(attr: MlirAttribute) -> isize;
+                stablehloDeserializePortableArtifactNoError(artifact: MlirStringRef, ctx: MlirContext) -> MlirModule;
                 stablehloDimensionNumbersGetIndexVectorDim(attr: MlirAttribute) -> i64;
                 stablehloGatherDimensionNumbersGetIndexVectorDim(attr: MlirAttribute) -> i64;
                 stablehloGatherDimensionNumbersGetStartIndexMapElem(attr: MlirAttribute, pos: isize) -> i64;

@@ -36,6 +36,13 @@ impl Argument for i64 {
     }
 }
 
+impl Argument for u32 {
+    type C = u32;
+    fn to_c(self) -> u32 {
+        self
+    }
+}
+
 impl Argument for usize {
     type C = isize;
     fn to_c(self) -> isize {
@@ -62,6 +69,7 @@ methods! {
         as_type() -> MlirType = mlirTypeAttrGetValue;
         boolean() -> bool = mlirBoolAttrGetValue;
         dense_integer(index: usize) -> i64 = mlirDenseElementsAttrGetInt64Value;
+        entry(name: &str) -> MlirAttribute = mlirDictionaryAttrGetElementByName;
         flag(index: usize) -> bool = mlirDenseBoolArrayGetElement;
         float() -> f64 = mlirFloatAttrGetValueDouble;
         is_array() -> bool = mlirAttributeIsAArray;
@@ -109,9 +117,11 @@ methods! {
         sub_axis_size() -> i64 = sdySubAxisInfoAttrGetSize;
     }
     MlirBlock {
+        add_argument(ty: MlirType, location: MlirLocation) -> MlirValue = mlirBlockAddArgument;
         append(operation: MlirOperation) = mlirBlockAppendOwnedOperation;
         argument(index: usize) -> MlirValue = mlirBlockGetArgument;
         argument_count() -> isize = mlirBlockGetNumArguments;
+        erase_argument(index: u32) = mlirBlockEraseArgument;
         first_operation() -> MlirOperation = mlirBlockGetFirstOperation;
         insert_before(other: MlirOperation, operation: MlirOperation) = mlirBlockInsertOwnedOperationBefore;
         next() -> MlirBlock = mlirBlockGetNextInRegion;
@@ -169,6 +179,7 @@ methods! {
         context() -> MlirContext = mlirTypeGetContext;
         dimension(index: usize) -> i64 = mlirShapedTypeGetDimSize;
         element() -> MlirType = mlirShapedTypeGetElementType;
+        encoding() -> MlirAttribute = mlirRankedTensorTypeGetEncoding;
         input_count() -> isize = mlirFunctionTypeGetNumInputs;
         is_complex() -> bool = mlirTypeIsAComplex;
         is_integer() -> bool = mlirTypeIsAInteger;

@@ -87,7 +87,13 @@ impl Default for MlirStringRef {
 
 impl<'a> From<&'a str> for StringRef<'a> {
     fn from(text: &'a str) -> Self {
-        Self { data: text.as_ptr().cast(), length: text.len(), bytes: PhantomData }
+        text.as_bytes().into()
+    }
+}
+
+impl<'a> From<&'a [u8]> for StringRef<'a> {
+    fn from(bytes: &'a [u8]) -> Self {
+        Self { data: bytes.as_ptr().cast(), length: bytes.len(), bytes: PhantomData }
     }
 }
 

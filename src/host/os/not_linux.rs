@@ -155,6 +155,29 @@ pub mod jaxlib {
             match *self {}
         }
 
+        /// # Safety
+        /// It cannot be called.
+        pub unsafe fn register_dialects(&self, _: *mut c_void) -> Result<()> {
+            match *self {}
+        }
+
+        /// # Safety
+        /// It cannot be called.
+        pub unsafe fn refine_shapes(&self, _: *mut c_void) -> Result<()> {
+            match *self {}
+        }
+
+        /// # Safety
+        /// It cannot be called.
+        pub unsafe fn serialize(
+            &self,
+            _: *mut c_void,
+            _: &str,
+            _: Option<&str>,
+        ) -> Result<Vec<u8>> {
+            match *self {}
+        }
+
         pub fn mlir_function(&self, _: &str) -> Option<NonNull<c_void>> {
             match *self {}
         }

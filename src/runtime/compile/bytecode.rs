@@ -39,6 +39,14 @@ pub fn nests_deeper_than(limit: usize, code: &[u8]) -> bool {
     Reader { code, at: MAGIC.len(), version: 0 }.exceeds(limit).unwrap_or(false)
 }
 
+/// The name of what wrote it, if it is bytecode.
+pub fn producer(code: &[u8]) -> Option<String> {
+    let mut reader = Reader { code: code.strip_prefix(MAGIC)?, at: 0, version: 0 };
+    let name = reader.number().map_or(&[][..], |_| &reader.code[reader.at..]);
+    let name = name.iter().take(64).take_while(|&&byte| byte != 0);
+    Some(format!("{:?}", String::from_iter(name.map(|&byte| char::from(byte)))))
+}
+
 impl Reader<'_> {
     fn exceeds(&mut self, limit: usize) -> Option<bool> {
         self.version = self.number().filter(|&version| version <= NEWEST)?;

@@ -38,6 +38,7 @@ pub fn key(client: &Client, source: &Source, resolved_options: &[u8]) -> Option<
         client.plugin.flags().as_encoded_bytes(),
         resolved_options,
         source.code(),
+        &source.encoded_shapes(),
     ]))
 }
 

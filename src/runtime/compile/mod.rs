@@ -2,7 +2,11 @@
 
 mod bytecode;
 mod cache;
+mod foreign;
+mod jax_export;
 pub mod options;
+pub mod other_plugins;
+mod read;
 pub mod saved;
 pub mod signature;
 pub mod source;
@@ -47,8 +51,13 @@ fn cached_or_fresh(
         return Executable::new(cached, source, options);
     }
     tracing::debug!("compiling {} bytes", source.code().len());
-    let compiled = worker::compile(client, &source, &resolved, dumps)
-        .map_err(|error| handlers::explain(client.api(), &client.platform, error))?;
+    let compile = |source: &Source| worker::compile(client, source, &resolved, dumps);
+    let compiled = match client.plugin.jaxlib {
+        Some(_) => compile(&source),
+        None => other_plugins::compile(client, &source, compile),
+    };
+    let compiled =
+        compiled.map_err(|error| handlers::explain(client.api(), &client.platform, error))?;
     let executable = Executable::new(compiled, source, options)?;
     if let Some(key) = key {
         cache::store(key, &executable);

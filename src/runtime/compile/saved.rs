@@ -23,6 +23,8 @@ crate::proto::messages! {
         /// The cache key under which `machine_code` is valid.
         3 key: Vec<u8> [bytes],
         4 machine_code: Vec<u8> [bytes],
+        /// Those that the program's symbolic sizes were taken from.
+        5 shapes: Vec<u8> [bytes],
     }
 }
 
@@ -60,6 +62,7 @@ fn to_bytes(executable: &Executable) -> Result<Vec<u8>> {
         options: executable.options.encode(),
         key,
         machine_code,
+        shapes: executable.source.encoded_shapes(),
     };
     let body = contents.encode_to_vec();
     Ok([&MAGIC[..], &VERSION.to_le_bytes(), &Sha256::digest(&body), &body].concat())
@@ -69,8 +72,8 @@ fn to_bytes(executable: &Executable) -> Result<Vec<u8>> {
 pub fn from_bytes(client: &Arc<Client>, bytes: &[u8]) -> Result<Arc<Executable>> {
     host::callback::refuse("load a program")?;
     let (client, contents) = (client.clone(), decode(bytes)?);
-    let (source, options) =
-        (Arc::new(Source::new(&contents.program)?), Options::decode(&contents.options)?);
+    let source = Arc::new(Source::new(&contents.program)?.with_encoded_shapes(&contents.shapes)?);
+    let options = Options::decode(&contents.options)?;
     let load = move || {
         let key = cache::key(&client, &source, &options.resolve(&client)?);
         if key.is_some_and(|key| key.0[..] == contents.key)

@@ -1,12 +1,26 @@
-//! A program as the host gave it: StableHLO text or bytecode, within our limits.
+//! A program as the host gave it, within our limits: StableHLO text or bytecode, or one of JAX's
+//! serialized exports.
 
-use super::bytecode;
+use std::borrow::Cow;
+
+use prost::Message;
+
+use super::jax_export::JaxExport;
+use super::{bytecode, foreign};
 use crate::compiler::mlir::lexer::nesting;
 use crate::error::Result;
 
-/// The program, then a NUL: MLIR's lexer reads one byte past the end.
 #[derive(Clone)]
-pub struct Source(Vec<u8>);
+pub struct Source {
+    /// The program, then a NUL: MLIR's lexer reads one byte past the end.
+    terminated: Vec<u8>,
+    shapes: Vec<Vec<i64>>,
+}
+
+crate::proto::messages! {
+    Shapes { 1 each: Vec<Dims> [message, repeated] }
+    Dims { 1 dims: Vec<i64> [int64, repeated] }
+}
 
 impl Source {
     /// Protobuf's limit, which XLA's modules share.
@@ -21,17 +35,19 @@ impl Source {
         if code.len() > Self::MAX_BYTES {
             bail!(InvalidArgument, "the program has {} bytes, and the limit is 2 GiB", code.len());
         }
-        // MLIR takes any bytes in strings and comments, so only the start can tell.
-        if !code[0].is_ascii() && str::from_utf8(code).is_err() {
-            bail!(
-                InvalidArgument,
-                "the program is neither bytecode nor UTF-8 text: save it as UTF-8"
-            );
+        if let Some((kind, advice)) = foreign::identify(code) {
+            bail!(InvalidArgument, "the program is {kind}, not StableHLO: {advice}");
         }
+        let module = if JaxExport::is_one(code) { JaxExport::read(code)?.module } else { code };
         let limit = Self::MAX_NESTING;
-        let (what, is_too_deep) = match code.starts_with(bytecode::MAGIC) {
-            true => ("regions", bytecode::nests_deeper_than(limit, code)),
-            false => ("brackets", nesting(code) > limit),
+        let (what, is_too_deep) = match module.starts_with(bytecode::MAGIC) {
+            true => ("regions", bytecode::nests_deeper_than(limit, module)),
+            false if foreign::is_binary(module) => bail!(
+                InvalidArgument,
+                "the program is neither bytecode, nor an export of JAX's, nor UTF-8 text. If it is \
+                 text, save it as UTF-8"
+            ),
+            false => ("brackets", nesting(module) > limit),
         };
         if is_too_deep {
             bail!(
@@ -39,16 +55,43 @@ impl Source {
                 "the program's {what} are nested deeper than the limit of {limit}"
             );
         }
-        Ok(Self([code, b"\0"].concat()))
+        Ok(Self { terminated: [code, b"\0"].concat(), shapes: Vec::new() })
     }
 
-    /// For code that another process has taken from a `Source`.
-    pub(crate) fn checked(mut code: Vec<u8>) -> Self {
+    /// With the dimensions of each argument, from which any symbolic sizes are taken.
+    pub fn with_shapes(self, shapes: Vec<Vec<i64>>) -> Self {
+        Self { shapes, ..self }
+    }
+
+    /// For what another process has taken from a `Source`.
+    pub(super) fn checked(mut code: Vec<u8>, shapes: &[u8]) -> Result<Self> {
         code.push(0);
-        Self(code)
+        Self { terminated: code, shapes: Vec::new() }.with_encoded_shapes(shapes)
     }
 
     pub fn code(&self) -> &[u8] {
-        &self.0[..self.0.len() - 1]
+        &self.terminated[..self.terminated.len() - 1]
+    }
+
+    /// The text or bytecode, which an export holds within it, and then a NUL.
+    pub(super) fn terminated_module(&self) -> Result<Cow<'_, [u8]>> {
+        Ok(match JaxExport::is_one(self.code()) {
+            true => [JaxExport::read(self.code())?.module, b"\0"].concat().into(),
+            false => Cow::Borrowed(&self.terminated),
+        })
+    }
+
+    pub(super) fn shapes(&self) -> &[Vec<i64>] {
+        &self.shapes
+    }
+
+    /// It is empty if there are none.
+    pub(super) fn encoded_shapes(&self) -> Vec<u8> {
+        let each = self.shapes.iter().map(|dims| Dims { dims: dims.clone() }).collect();
+        Shapes { each }.encode_to_vec()
+    }
+
+    pub(super) fn with_encoded_shapes(self, bytes: &[u8]) -> Result<Self> {
+        Ok(self.with_shapes(Shapes::decode(bytes)?.each.into_iter().map(|it| it.dims).collect()))
     }
 }

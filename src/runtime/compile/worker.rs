@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use prost::Message;
 
-use super::options;
+use super::{options, read};
 use crate::error::{Code, Result};
 use crate::handlers::Handler;
 use crate::host::{log, os, settings};
@@ -16,7 +16,7 @@ use crate::runtime::{Client, PjrtExecutable, Source, threads};
 use crate::worker::{Channel, Child, Ending, Kind, Role, Worker};
 use crate::{handlers, host};
 
-/// It is greeted with a [`Setup`]. Then it takes the options and the program, and replies with the
+/// It is greeted with a [`Setup`]. Then it takes the options and the source, and replies with the
 /// executable.
 pub static ROLE: Role = Role { name: "compile", serve };
 
@@ -72,7 +72,18 @@ pub fn compile(
     }
     tracing::debug!("compiling in the host");
     threads::require_for_compile()?;
-    PjrtExecutable::compile(client, source, options)
+    here(client, source, options)
+}
+
+/// jaxlib's client shares our MLIR, so it takes the module that we have parsed and prepared. The
+/// source for any other has been written for it.
+fn here(client: &Arc<Client>, source: &Source, options: &[u8]) -> Result<PjrtExecutable> {
+    if client.plugin.jaxlib.is_none() {
+        return PjrtExecutable::compile(client, source, options);
+    }
+    let mut program = read::parse(source)??;
+    read::prepare(&mut program, source, &client.platform)?;
+    PjrtExecutable::compile_parsed(client, program, options)
 }
 
 fn ready_worker(client: &Client) -> Result<Option<Worker>> {
@@ -92,13 +103,23 @@ fn ready_worker(client: &Client) -> Result<Option<Worker>> {
     };
     let kind = Kind { name: ROLE.name, key: std::ptr::from_ref(plugin) as usize, lasting: 0 };
     let start = || Child::spawn(&ROLE, &[("XLA_FLAGS", plugin.flags())]);
-    match Worker::ready(kind, &[&setup.encode_to_vec()], Some(settings::plugin_timeout()?), start) {
+    ready(kind, &setup.encode_to_vec(), start)
+}
+
+/// There is none if it cannot be started, and the work is then the host's.
+pub(super) fn ready(
+    kind: Kind,
+    greeting: &[u8],
+    start: impl FnOnce() -> Result<Child>,
+) -> Result<Option<Worker>> {
+    let name = kind.name;
+    match Worker::ready(kind, &[greeting], Some(settings::plugin_timeout()?), start) {
         Ok(Ok(worker)) => return Ok(Some(worker)),
         Ok(Err(ending)) => {
-            tracing::warn!("the compile worker did not start. {}", ending.last_lines)
+            tracing::warn!("the {name} worker did not start. {}", ending.last_lines)
         }
         Err(error) if error.code == Code::Cancelled => return Err(error),
-        Err(error) => tracing::warn!("cannot start a compile worker: {error}"),
+        Err(error) => tracing::warn!("cannot start a {name} worker: {error}"),
     }
     Ok(None)
 }
@@ -112,7 +133,8 @@ fn ask(worker: Worker, source: &Source, options: &[u8]) -> Result<Vec<u8>> {
             "XLA's compiler {cause} in its worker process; this process is unharmed. {last_lines}"
         )
     };
-    let (reply, [stdout, stderr]) = worker.ask(&[options, source.code()], crashed)?;
+    let request = [options, source.code(), &source.encoded_shapes()];
+    let (reply, [stdout, stderr]) = worker.ask(&request, crashed)?;
     let _ = io::stdout().write_all(&stdout).and_then(|()| io::stdout().flush());
     let _ = io::stderr().write_all(&stderr);
     reply
@@ -133,11 +155,11 @@ fn serve_one(channel: &Channel, kept: &mut Option<Arc<Client>>) -> Result<()> {
     setup.handlers.iter().for_each(|name| _ = stand_in(name));
     channel.send_reply(Ok(Vec::new()))?;
 
-    let (options, code) = (channel.receive()?, channel.receive()?);
+    let options = channel.receive()?;
+    let source = Source::checked(channel.receive()?, &channel.receive()?)?;
     let executable = host::offload(move || {
-        let source = Source::checked(code);
         let loaded = loop {
-            match PjrtExecutable::compile(&client, &source, &options) {
+            match here(&client, &source, &options) {
                 // The host may have given it to the plugin directly. If not, its load will fail.
                 Err(error) if handlers::missing(&error).is_some_and(stand_in) => {}
                 compiled => break compiled?,

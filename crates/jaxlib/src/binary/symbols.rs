@@ -79,6 +79,7 @@ symbols! {
         fn new_literal(this: *mut Literal, data: *mut u8, shape: *const Shape) -> () = "_ZN3xla23MutableBorrowingLiteralC1EPKcRKNS_5ShapeE";
         fn module_to_proto(this: Raw, proto: *mut Message, options: HloProtoOptions) -> () = "_ZNK3xla9HloModule7ToProtoEPNS_14HloModuleProtoENS_15HloProtoOptionsE";
         fn mlir_context_create(threads: bool) -> Raw = "mlirContextCreateWithThreading";
+        fn register_hlo_dialects(registry: Raw) -> () = "_ZN3xla22RegisterAllHloDialectsERN4mlir15DialectRegistryE";
     }
 
     return_in_memory {
@@ -87,6 +88,9 @@ symbols! {
         fn compile_options_from_proto(proto: *const Message) -> StatusOr<CompileOptions> = "_ZN3xla14CompileOptions9FromProtoERKNS_19CompileOptionsProtoE";
         fn config_to_proto(this: Raw) -> Message = "_ZNK3xla15HloModuleConfig7ToProtoEv";
         fn parse_mlir(code: Span<u8>, context: Raw) -> StatusOr<Raw> = "_ZN3xla21ParseMlirModuleStringENSt3__117basic_string_viewIcNS0_11char_traitsIcEEEERN4mlir11MLIRContextE";
+        fn refine_shapes(module: Raw, check_assertions: bool) -> Status = "_ZN3xla23RefinePolymorphicShapesEN4mlir8ModuleOpEb";
+        fn default_sdy_version() -> String = "_ZN3xla20GetDefaultSdyVersionEv";
+        fn serialize_mlir(module: Raw, version: Span<u8>, sdy_version: Span<u8>, in_place: bool, keep_sdy: bool) -> StatusOr<String> = "_ZN3xla32SerializeUsingVersionedStablehloEN4mlir8ModuleOpENSt3__117basic_string_viewIcNS2_11char_traitsIcEEEES6_bb";
         fn named_values(map: *const CostMap) -> StatusOr<Vector<PJRT_NamedValue>> = "_ZN4pjrt27ConvertToPjRtNamedValueListERKN4absl12lts_2026052613flat_hash_mapINSt3__112basic_stringIcNS3_11char_traitsIcEENS3_9allocatorIcEEEENS3_7variantIJS9_blNS3_6vectorIlNS7_IlEEEEfEEENS1_18container_internal10StringHashENSF_8StringEqENS7_INS3_4pairIKS9_SE_EEEEEE";
 
         fn client_create(options: *mut ClientOptions) -> StatusOr<Unique> = "_ZN3xla19GetXlaPjrtCpuClientENS_16CpuClientOptionsE";

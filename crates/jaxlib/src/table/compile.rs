@@ -16,6 +16,11 @@ serve! {
         let mut options = options(Span::new(args.compile_options, args.compile_options_size).get())?;
         let made = match Span::new(program.format.cast::<u8>(), program.format_size).get() {
             b"mlir" => compile_mlir(client, code, &mut options)?,
+            // The code is an `MlirModule` of this library, which XLA uses only until it returns.
+            b"parsed" => {
+                let mut module = BorrowedModule::new(program.code.cast());
+                symbols::client_compile_mlir(client, &mut module, &mut options)?.take()?
+            }
             b"hlo" => {
                 let module = Message::parse(symbols::new_module_proto, "HloModuleProto", code)?;
                 let computation = Computation { id: 0, module };
