@@ -40,6 +40,11 @@ constexpr auto negate = R"(
     %y = stablehlo.negate %x : tensor<2xi32>
     return %y : tensor<2xi32>
   })";
+constexpr auto any_size = R"(
+  func.func @main(%x: tensor<?xi32>) -> tensor<?xi32> {
+    %y = stablehlo.negate %x : tensor<?xi32>
+    return %y : tensor<?xi32>
+  })";
 constexpr auto seven = R"(
   func.func @main() -> tensor<i32> {
     %y = stablehlo.constant dense<7> : tensor<i32>
@@ -59,6 +64,8 @@ int main(int, char **argv) {
   assert(client.upload<float>({2}, {}).shape().size() == 0);
   assert(client.compile(seven)()[0].view<const int32_t>()[0] == 7);
 
+  auto sized = client.compile_for_shapes(any_size, {{3}});
+  assert(ReactantExecutableGetResultShape(sized.get(), 0).dims[0] == 3);
   client.compile(negate).save(argv[2]);
   auto program = client.load(argv[2]);
   auto x = client.upload<int32_t>(std::vector{1, 2}, {2});

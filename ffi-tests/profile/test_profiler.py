@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from jax.profiler import ProfileData
-from support.harness import OLD_PLUGIN, DATA, build, isolated, run
+from support.harness import DATA, OLD_PLUGIN, build, isolated, run
 from support.library import COMMAND, Client, Failure, download, lib, raw, take_bytes, take_text
 
 DOUBLE = """module @double {

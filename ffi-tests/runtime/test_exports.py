@@ -13,8 +13,21 @@ import pytest
 from jax import lax
 from jax._src import core, effects
 from jax._src.interpreters import mlir
+from jax.sharding import AbstractMesh, NamedSharding, PartitionSpec
 from support.harness import OLD_PLUGIN, run
-from support.library import COMMAND, Client, Failure, download, int64s, lib, pointers, raw, same
+from support.library import (
+    COMMAND,
+    Client,
+    Failure,
+    download,
+    int64s,
+    lib,
+    pointers,
+    raw,
+    same,
+    struct,
+)
+from support.mesh import Mesh, options, read
 
 OLD_EXPORTS = Path(__file__).parent / "exports"
 X = np.random.default_rng(0).standard_normal((4, 3)).astype("float32")
@@ -27,12 +40,12 @@ def old_client():
     raw.FreeClient(client.handle)
 
 
-def export(function, *arguments, donate=(), **options):
-    return jax.export.export(jax.jit(function, donate_argnums=donate), **options)(*arguments)
+def export(function, *arguments, donate=(), **settings):
+    return jax.export.export(jax.jit(function, donate_argnums=donate), **settings)(*arguments)
 
 
-def serialized(*arguments, **options):
-    return bytes(export(*arguments, **options).serialize())
+def serialized(*arguments, **settings):
+    return bytes(export(*arguments, **settings).serialize())
 
 
 def symbolic(*shapes, constraints=()):
@@ -203,6 +216,21 @@ def test_an_older_plugin_runs_symbolic_sizes_and_blames_the_right_thing(old_clie
     )
     with pytest.raises(Failure, match="line 1, column 21: .*retrun"):
         old_client.compile("func.func @main() { retrun }")
+
+
+def test_an_older_plugin_keeps_an_exports_shardings():
+    name = c.create_string_buffer(b"cpu_device_count")
+    eight = struct("ReactantOption")(name=c.addressof(name), kind=1, integer=8)
+    mesh = Mesh(handle=lib.ReactantClientCreate(bytes(OLD_PLUGIN), c.byref(eight), 1))
+    rows = NamedSharding(AbstractMesh((8,), ("x",)), PartitionSpec("x"))
+    data = np.arange(16, dtype="float32")
+    total = jax.shard_map(
+        lambda x: x + lax.psum(x, "x"), mesh=rows.mesh, in_specs=rows.spec, out_specs=rows.spec
+    )
+    code = serialized(total, jax.ShapeDtypeStruct(data.shape, data.dtype, sharding=rows))
+    program = mesh.compile(code, options(partitions=8, shardy=True))
+    (result,), _ = mesh.on_arrays(program, mesh.array(data, "{devices=[8]<=[8]}"))
+    same(read(result), data + np.tile(data.reshape(8, 2).sum(0), 8))
 
 
 def test_an_export_that_is_cut_short_or_damaged(client):
