@@ -229,7 +229,9 @@ sys.stdin.read()
 @isolated()
 def test_without_a_worker_the_host_compiles(fake, tmp_path):
     client = wrapping(fake, tmp_path, "worker-abort@get")
-    assert scales(client, 2) and children() == []
+    assert scales(client, 2)
+    # The worker that wrote the program for this plugin stays for a while.
+    eventually(lambda: not children())
 
 
 @isolated()

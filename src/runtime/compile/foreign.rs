@@ -46,9 +46,9 @@ pub fn is_binary(file: &[u8]) -> bool {
     let start = &file[..file.len().min(256)];
     // A host may count the NUL that ends its string.
     let length = start.iter().rposition(|&byte| byte != 0).map_or(start.len(), |last| last + 1);
-    let mut plain = start[..length].iter().take_while(|byte| !b"\"/".contains(byte));
-    match plain.find(|byte| !byte.is_ascii_graphic() && !byte.is_ascii_whitespace()) {
-        Some(byte) => byte.is_ascii() || str::from_utf8(file).is_err(),
-        None => false,
-    }
+    let plain = start[..length].split(|byte| b"\"/".contains(byte)).next().unwrap_or_default();
+    let is_stray =
+        |&c: &char| c == char::REPLACEMENT_CHARACTER || c.is_control() && !c.is_whitespace();
+    // One is a typo, whose place MLIR tells.
+    String::from_utf8_lossy(plain).chars().filter(is_stray).count() > 1
 }
