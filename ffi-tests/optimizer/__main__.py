@@ -39,6 +39,8 @@ def check(options, optimizer):
                 culprit = " + ".join(blame(optimizer, interpreted, faulty)) or "no pattern"
             else:
                 culprit = "XLA, as the interpreter runs the optimized program right"
+            if "compiling without" in fault and not faults([faulty], optimizer.pipelines(())):
+                culprit += ", but it is right without patterns, as a user gets it"
             print(f"seed {seed}: {culprit}: {fault[:300]!r}", flush=True)
     print(f"{options.count - failed} right, {failed} not")
     return failed
