@@ -155,6 +155,27 @@ def test_shardings_reach_the_plugin(last):
         compile_for([1, 0], 3)
 
 
+@isolated(XLA_FLAGS="--xla_force_host_platform_device_count=2")
+def test_a_sharded_loop_may_carry_a_value_unchanged():
+    mlir, client, ty = Mlir(), Client(), "tensor<8xf32>"
+    module = mlir.parse(f"""sdy.mesh @mesh = <["x"=2]>
+    func.func @main(%x: {ty} {{sdy.sharding = #sdy.sharding<@mesh, [{{"x"}}]>}}, %go: tensor<i1>) -> {ty} {{
+      %y:3 = stablehlo.while(%p = %go, %a = %x, %b = %x) : tensor<i1>, {ty}, {ty}
+      cond {{ stablehlo.return %p : tensor<i1> }} do {{
+        %q = stablehlo.not %p : tensor<i1>
+        %c = stablehlo.add %a, %b : {ty}
+        stablehlo.return %q, %c, %x : tensor<i1>, {ty}, {ty}
+      }}
+      return %y#1 : {ty}
+    }}""")
+    executable = lib.ClientCompile(
+        client.handle, struct("MlirModule")(mlir.run(module, "sdy-propagation-pipeline")), -1,
+        int64s([0, 1]), 2, b"", True, 1, 2, True, False, None, False, None, 0, False,
+    )  # fmt: skip
+    shape = lib.ReactantExecutableGetResultShape(executable, 0)
+    assert c.cast(shape.dims, c.POINTER(c.c_int64))[0] == 4
+
+
 def test_shardys_shardings_convert_to_xlas_and_back(mlir):
     def attribute(text):
         return mlir.mlirAttributeParseGet(mlir.context, text)

@@ -23,6 +23,12 @@ pub fn for_plugin(module: MlirModule) -> Result<Exported> {
                  Reactant.jl does with `optimize=true`",
                 operation.location().text()
             ),
+            "stablehlo.while" if carries_a_constant(operation) => {
+                // XLA takes such a value out of the loop, and then trips over its sharding. It
+                // propagates again, and so finds the others' anew.
+                operation.remove_attribute("sdy.sharding");
+                strip_attributes(operation);
+            }
             _ => strip_attributes(operation),
         }
     }
@@ -31,6 +37,18 @@ pub fn for_plugin(module: MlirModule) -> Result<Exported> {
     unsafe { rewriting(|| copy.descendants().into_iter().for_each(restore_constraint)) };
     let text = copy.text(Form::Generic);
     Ok(Exported { text, uses_shardy })
+}
+
+fn carries_a_constant(while_loop: MlirOperation) -> bool {
+    // The module has not been verified yet.
+    let body =
+        while_loop.first_region().non_null().and_then(|condition| condition.next().non_null());
+    let Some(body) = body.and_then(|body| body.first_block().non_null()) else { return false };
+    let Some(end) = body.terminator().non_null() else { return false };
+    let carried = while_loop.operands().into_iter().zip(end.operands());
+    carried
+        .zip(0..body.argument_count().unsigned_abs())
+        .any(|((first, next), index)| next == first || next == body.argument(index))
 }
 
 /// The plugin propagates again, and takes a change of sharding only in its form from before that.
