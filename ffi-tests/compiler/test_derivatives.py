@@ -170,15 +170,16 @@ def gather(g, x):
     )
 
 
-def scatter(name, indices, unique=False, into=None):
+def scatter(name, indices, unique=False, into=None, updates=None):
     dimensions = numbers(
         "scatter", inserted_window_dims=[0], scatter_dims_to_operand_dims=[0], index_vector_dim=1
     )
 
     def body(g, x):
         target = g.constant(into, "f64") if into else g.op("sine", [x])
+        new = g.constant(updates, "f64") if updates else part(g, x, 1, 3)
         return g.op(
-            "scatter", [target, g.constant(indices, "i64"), part(g, x, 1, 3)], x.shape,
+            "scatter", [target, g.constant(indices, "i64"), new], x.shape,
             regions=[combiner(g, name)], scatter_dimension_numbers=dimensions,
             unique_indices=str(unique).lower(),
         )  # fmt: skip
@@ -315,6 +316,7 @@ SMOOTH = {
     **{f"scatter by {name} into zeros": (scatter(name, [2, 9, 2], into=[0] * 4), X) for name in [
         None, "add", "subtract", "maximum", "minimum"]},
     "repeated assignment": (scatter(None, [2, 0, 2]), X),
+    "assigned zeros": (scatter(None, [2, 0, 3], unique=True, updates=[0] * 3), X),
     "scattered product": (scatter("multiply", [2, 0, 3], unique=True, into=X), X),
     "flipped convolution": (flipped_convolution, X),
     "clamp by scalars": (
@@ -372,6 +374,7 @@ def test_first_derivative(compiled, name):
     "atanh", "lgamma", "gelu TANH", "complex abs", "product with a zero", "maximum from a variable",
     "pooling", "running sum", "gather out of bounds", "repeated assignment", "scatter out of bounds",
     "flipped convolution", "sort", "even irfft", "batch norm output", "loop in steps",
+    "assigned zeros",
 ])  # fmt: skip
 def test_second_derivative(compiled, name):
     body, x = SMOOTH[name]

@@ -1,7 +1,7 @@
 //! Derivatives of scatters.
 
 use super::Modes;
-use super::constants::is_constant;
+use super::constants::{is_constant, number};
 use super::indexing::Starts;
 use super::reductions::{combiner, only_combiner, share};
 use crate::compiler::mlir::*;
@@ -51,10 +51,18 @@ pub fn split_all(scope: MlirOperation) -> Result<()> {
         let returned = body.terminator().operands();
         let keeps = |at| returned[at] == body.argument(at);
         let overwrites = |at| returned[at] == body.argument(count + at);
-        if (0..count).all(|at| keeps(at) || overwrites(at) || combiner(op, at).is_some()) {
+        // The derivative of a constant update is written this way.
+        let clears = |at: usize| number(returned[at]).is_some_and(|it| it.to_bits() == 0);
+        let is_simple =
+            |at| keeps(at) || overwrites(at) || clears(at) || combiner(op, at).is_some();
+        if (0..count).all(is_simple) {
             replace(op, |_, all| {
                 let scatter = Scatter::of(op, all);
-                let single = |at| scatter.again(combiner(op, at), all[at], all[count + 1 + at]);
+                let single = |at: usize| {
+                    let updates = all[count + 1 + at];
+                    let updates = if clears(at) { updates.like(0.0) } else { updates };
+                    scatter.again(combiner(op, at), all[at], updates)
+                };
                 (0..count).map(|at| if keeps(at) { all[at] } else { single(at) }).collect()
             })?;
         }
