@@ -11,8 +11,10 @@ export TOOLS := $(abspath $(TOOLS))
 TEST_JOBS ?= 2
 
 RELEASE := target/release
+PYTHON := $(TOOLS)/python-3.12/bin/python3
 VENV := $(TOOLS)/venv
 CBINDGEN := $(TOOLS)/bin/cbindgen
+OLD_PLUGIN := $(TOOLS)/xla-cpu-pjrt
 JULIAS := $(TOOLS)/julia-1.10 $(TOOLS)/julia-1.12
 
 .PHONY: example build plugin compiler inspection header lint tools test test-cuda bench
@@ -34,7 +36,6 @@ compiler: build
 
 inspection: build
 	$(RELEASE)/reactant-extra install xprof
-	$(RELEASE)/reactant-extra install hlo
 
 header: $(CBINDGEN)
 	$(CBINDGEN) --quiet --output include/reactant_extra.h
@@ -47,7 +48,7 @@ lint: $(CBINDGEN) $(VENV)/ready
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy
 
-tools: plugin compiler inspection $(VENV)/ready $(JULIAS)
+tools: plugin compiler inspection $(VENV)/ready $(OLD_PLUGIN) $(JULIAS)
 
 # A file stays in one process, since its tests share what its fixtures build. Files start in
 # order: sorted by their number of tests, the few slow ones would come last and run alone.
@@ -60,7 +61,7 @@ test-cuda: test
 	$(VENV)/bin/pytest ffi-tests/cuda/installed.py
 	$(RELEASE)/reactant-extra doctor --platform cuda
 	$(VENV)/bin/pytest ffi-tests/cuda/on_gpu.py
-	$(VENV)/bin/pip install --quiet 'jax[cuda13]==0.10.2'
+	$(VENV)/bin/pip install --quiet 'jax[cuda13]==0.12.2'
 	$(VENV)/bin/python benches/run.py --platform cuda
 
 bench: plugin $(VENV)/ready $(TOOLS)/julia-1.12
@@ -98,10 +99,18 @@ check-platforms:
 $(CBINDGEN):
 	cargo install cbindgen --version 0.29.4 --locked --debug --root $(TOOLS)
 
-$(VENV)/ready: ffi-tests/requirements.txt
-	python3 -m venv $(VENV)
+$(PYTHON):
+	@command -v micromamba >/dev/null || { echo "Install micromamba, or link Python 3.12 as $@"; false; }
+	micromamba create --yes --quiet --prefix $(TOOLS)/python-3.12 --channel conda-forge python=3.12
+
+$(VENV)/ready: ffi-tests/requirements.txt | $(PYTHON)
+	$(PYTHON) -m venv --clear $(VENV)
 	$(VENV)/bin/pip install --quiet --requirement $<
 	touch $@
+
+# The tests' example of a plugin that a user names. It also has PJRT's header.
+$(OLD_PLUGIN): | $(VENV)/ready
+	$(VENV)/bin/pip install --quiet --no-deps --target $@ xla-cpu-pjrt==0.0.1
 
 $(TOOLS)/julia-%:
 	@command -v micromamba >/dev/null || { echo "Install micromamba, or link Julia $*'s folder as $@"; false; }

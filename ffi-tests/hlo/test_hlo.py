@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from support.harness import isolated, run
+from support.harness import OLD_PLUGIN, isolated, run
 from support.library import COMMAND, Client, Failure, int64s, lib, pointers, raw, struct, take_text
 from support.mlir_host import Mlir
 
@@ -122,8 +122,7 @@ def test_cost_matches_jax(client, name):
     lowered = lower(name)
     expected = lowered.compile().cost_analysis()
     found = cost(client, module_of(client.compile(lowered.as_text())))
-    # jaxlib's newer XLA takes the reciprocals of the softmax's 16 sums, and then multiplies.
-    assert found.flops + (16 if name == "attention" else 0) == expected["flops"] > 0
+    assert found.flops == expected["flops"] > 0
     assert found.transcendentals == expected.get("transcendentals", 0)
 
 
@@ -266,6 +265,11 @@ def test_parsing(client):
         lib.parseAndReturnUnverifiedHloModule(SQUARE.replace("multiply", "multiplied").encode())
 
 
+@isolated(REACTANT_CPU_PLUGIN=str(OLD_PLUGIN))
+def test_another_plugins_program_prints():
+    assert {"fusion", "sine", "reduce"} <= opcodes(module_of(Client().compile(ROW_SUMS)))
+
+
 def test_canonical_styles(client):
     module = module_of(client.compile(ROW_SUMS))
     canonical, fingerprint, shapeless = (
@@ -279,7 +283,7 @@ def test_canonical_styles(client):
 @isolated()
 def test_a_missing_parser_is_named(tmp_path):
     os.environ["XDG_DATA_HOME"] = str(tmp_path)
-    with pytest.raises(Failure, match="reactant-extra install hlo"):
+    with pytest.raises(Failure, match="reactant-extra install cpu"):
         lib.parseAndReturnUnverifiedHloModule(SQUARE.encode())
 
 

@@ -9,6 +9,7 @@ from support.gpu import Process, build_stand_ins
 from support.harness import isolated
 from support.library import CODES, DTYPES, Failure, int64s, lib, pointers, raw, same, take_text
 from support.mesh import Mesh, boxes, options, read, split, text
+from support.programs import CUT
 
 ROWS, GRID = "{devices=[8,1]<=[8]}", "{devices=[2,4]<=[8]}"
 SHARDINGS = [
@@ -53,14 +54,14 @@ def test_memories(mesh):
     memories = c.cast(listed, c.POINTER(c.c_void_p))[: count.value]
     kinds = [lib.ifrt_MemoryGetMemoryKind(memory) for memory in memories]
     names = [take_text(lib.ifrt_MemoryKindToString(kind)) for kind in kinds]
-    assert names == ["device", "pinned_host", "unpinned_host"]
+    assert names == ["device", "pinned_host", "unpinned_host", "swap"]
     assert lib.ifrt_DeviceGetDefaultMemory(device) == memories[0]
     assert lib.ifrt_DeviceGetDefaultMemory(mesh.devices[0]) != memories[0]
     assert "pinned" in take_text(lib.ifrt_MemoryToString(memories[1])).lower()
     assert lib.ifrt_memory_kind_from_string(b"device") == kinds[0]
     unnamed = lib.ifrt_memory_kind_with_optional_memory_space()
     assert [lib.ifrt_memory_kind_has_value(kind) for kind in (kinds[0], unnamed)] == [True, False]
-    assert [lib.ifrt_MemoryKindsAreEqual(kinds[0], kind) for kind in kinds] == [True, False, False]
+    assert [lib.ifrt_MemoryKindsAreEqual(kinds[0], kind) for kind in kinds] == [True, *[False] * 3]
 
     data = sample((8, 8))
     pinned = mesh.array(data, GRID, memory=b"pinned_host")
@@ -304,3 +305,12 @@ def test_on_a_stand_in_for_gpus(tmp_path):
         assert process("on_two_gpus()") == "cuda"
     finally:
         process.kill()
+
+
+def test_a_result_of_dynamic_size(mesh):
+    x = sample((2, 3), np.int32)
+    executable = mesh.compile(CUT)
+    for size in 3, 2:
+        arguments = [mesh.array(a, "{replicated}", [0]) for a in (x, np.int32(size))]
+        (_, cut), _ = mesh.on_arrays(executable, *arguments)
+        same(read(cut), x[:, :size])

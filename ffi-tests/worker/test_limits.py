@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.faults import wrapping
-from support.harness import CPU_PLUGIN, TESTS, isolated, run
+from support.harness import OLD_PLUGIN, TESTS, isolated, run
 from support.library import COMMAND, LIBRARY, Client, Failure, lib, raw
 from support.processes import children, descriptors, eventually, is_running
 from support.programs import ADD, FATAL, bytecode, doubles
@@ -212,7 +212,7 @@ os.fork()
 print(flush=True)
 sys.stdin.read()
 """
-    env = {"REACTANT_CPU_PLUGIN": fake, "FAKE_PLUGIN_WRAPS": CPU_PLUGIN}
+    env = {"REACTANT_CPU_PLUGIN": fake, "FAKE_PLUGIN_WRAPS": OLD_PLUGIN}
     env = {**os.environ, **env, "FAKE_PLUGIN": "hang@compile"}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", script], cwd=TESTS, env=env, **pipes) as host:
@@ -229,7 +229,9 @@ sys.stdin.read()
 @isolated()
 def test_without_a_worker_the_host_compiles(fake, tmp_path):
     client = wrapping(fake, tmp_path, "worker-abort@get")
-    assert scales(client, 2) and children() == []
+    assert scales(client, 2)
+    # The worker that wrote the program for this plugin stays for a while.
+    eventually(lambda: not children())
 
 
 @isolated()
@@ -271,5 +273,6 @@ def test_the_worker_goes_by_xla_flags_and_prints_as_the_host():
     env = {"XLA_FLAGS": "--xla_dump_hlo_as_text"}
     printed = run(sys.executable, "-c", script, cwd=TESTS, env=env).stdout
     assert printed.count("before_optimizations.txt ***\nHloModule") == 1
-    logged = run(sys.executable, "-c", script, cwd=TESTS, env={"REACTANT_LOG": "xla=info"}).stderr
-    assert logged.count("cpu_device_count set via create_options") == 2
+    env = {"REACTANT_LOG": "xla=info", "TF_CPP_VMODULE": "cpu_client=1"}
+    logged = run(sys.executable, "-c", script, cwd=TESTS, env=env).stderr
+    assert logged.count("for CPU created") == 2

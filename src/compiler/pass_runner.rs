@@ -4,19 +4,12 @@ use std::sync::Arc;
 
 use super::enzyme::worker::{self, Request};
 use super::enzyme::{NO_KERNELS, communication, patterns, run_in_worker, transforms};
-use super::mlir::{dialects, symbols, *};
+use super::mlir::{symbols, *};
 use super::pipeline::{self, Pass};
+use super::provider_passes::ProviderPasses;
 use super::rewrite::{factorizations, propagation};
 use crate::error::{Code, Result};
-
-/// Passes that only prepare a module for XLA, and whose work the plugin does itself when it
-/// compiles. We have none but the first, and that makes operations that no plugin accepts.
-const DONE_BY_PLUGIN: [&str; 4] = [
-    "sdy-reshard-to-collectives",
-    "stablehlo-ext-chlo-recompose-ops",
-    "stablehlo-ext-sink-constants-to-control-flow",
-    "xla-sdy-stablehlo-export-pipeline",
-];
+use crate::plugin::jaxlib::UNLISTED_PASSES;
 
 #[derive(Clone)]
 pub enum Step {
@@ -29,8 +22,6 @@ pub enum Step {
 enum Runner {
     Worker,
     Provider,
-    /// See `DONE_BY_PLUGIN`.
-    Plugin,
     /// `lower-jit`, which has nothing to do in a program that we can run.
     Nobody,
 }
@@ -38,22 +29,21 @@ enum Runner {
 fn runner(pass: &Pass) -> Runner {
     match pass.name.as_str() {
         "lower-jit" => Runner::Nobody,
-        name if DONE_BY_PLUGIN.contains(&name) => Runner::Plugin,
-        name if name.starts_with("sdy-") => Runner::Provider,
+        name if name.starts_with("sdy-") || UNLISTED_PASSES.contains(&name) => Runner::Provider,
+        // With patterns of Shardy's alone, as its own pipelines have it.
+        "canonicalize" if pass.options.contains("{sdy-") => Runner::Provider,
         _ => Runner::Worker,
     }
 }
 
 /// Refuses unknown passes and options.
 pub fn check(context: MlirContext, passes: &[Pass]) -> Result<()> {
-    let run_by = |wanted| {
-        Some(pipeline::print(passes.iter().filter(|pass| runner(pass) == wanted)))
-            .filter(|text| !text.is_empty())
-    };
-    if let Some(pipeline) = run_by(Runner::Provider) {
-        ProviderPasses::parse(context, &pipeline)?;
+    let run_by = |wanted| passes.iter().filter(move |pass| runner(pass) == wanted);
+    for pass in run_by(Runner::Provider) {
+        ProviderPasses::named(context, pass)?;
     }
-    if let Some(pipeline) = run_by(Runner::Worker) {
+    let pipeline = pipeline::print(run_by(Runner::Worker));
+    if !pipeline.is_empty() {
         // Nested under the inner modules of one that has none, they are parsed and never run.
         worker::ask(Request::Passes {
             pipeline: format!("builtin.module({pipeline})"),
@@ -80,11 +70,7 @@ pub fn run(mut steps: Vec<Step>, module: MlirOperation) -> Result<()> {
         }
     }
     let Some(plain) = without_optimizations(&steps) else { return run_steps(steps, module) };
-    // The provider's copy of an operation that it does not know lacks the properties.
-    let original = match module.descendants().iter().any(|op| dialects::is_enzyme(&op.name())) {
-        true => module.context().parse_module(module.text(Form::Generic))?,
-        false => module.owned_copy(),
-    };
+    let original = module.owned_copy();
     match run_steps(steps, module) {
         Err(error) if error.code != Code::Cancelled => {
             tracing::warn!("compiling without Enzyme's optimizations, after this error: {error}");
@@ -120,14 +106,12 @@ fn run_steps(steps: Vec<Step>, module: MlirOperation) -> Result<()> {
         };
         match runner(&pass) {
             Runner::Nobody => lowers_jit = true,
-            Runner::Plugin => tracing::info!("leaving {} to the plugin", pass.name),
             Runner::Provider => {
                 run_in_worker(&mut batch, module)?;
                 if pass.name.contains("propagat") {
                     propagation::add_rules(module)?;
                 }
-                ProviderPasses::parse(module.context(), &pass.to_string())?
-                    .run(module, &pass.name)?;
+                ProviderPasses::named(module.context(), &pass)?.run(module, &pass.name)?;
             }
             // SAFETY: of the handles, only the module's leaves this call.
             Runner::Worker => unsafe { rewriting(|| prepare(pass, &mut batch, module)) }?,
@@ -157,63 +141,4 @@ fn prepare(pass: Pass, batch: &mut Vec<Pass>, module: MlirOperation) -> Result<(
         batch.push(pass);
     }
     Ok(())
-}
-
-/// One of the provider's own pass managers.
-pub struct ProviderPasses {
-    api: &'static Provider,
-    manager: MlirPassManager,
-}
-
-impl ProviderPasses {
-    fn new(context: MlirContext) -> Result<Self> {
-        Ok(Self { api: provider()?, manager: context.pass_manager() })
-    }
-
-    fn parse(context: MlirContext, pipeline: &str) -> Result<Self> {
-        let native = Self::new(context)?;
-        let mut added = false;
-        // SAFETY: the manager is live, and the callback comes with its own data.
-        let complaint = collect_text(|callback, data| unsafe {
-            let root = (native.api.mlirPassManagerGetAsOpPassManager)(native.manager);
-            let pipeline = StringRef::from(pipeline).for_call();
-            added = (native.api.mlirOpPassManagerAddPipeline)(root, pipeline, callback, data)
-                .succeeded();
-        });
-        if !added {
-            bail!(InvalidArgument, "{complaint}");
-        }
-        Ok(native)
-    }
-
-    pub fn owning(context: MlirContext, nest: &[String], pass: MlirPass) -> Result<Self> {
-        let native = Self::new(context)?;
-        // SAFETY: the manager is live and owns those nested in it, and the host gave up the pass.
-        unsafe {
-            let mut inner = (native.api.mlirPassManagerGetAsOpPassManager)(native.manager);
-            for name in nest {
-                inner = (native.api.mlirOpPassManagerGetNestedUnder)(
-                    inner,
-                    StringRef::from(&**name).for_call(),
-                );
-            }
-            (native.api.mlirOpPassManagerAddOwnedPass)(inner, pass);
-        }
-        Ok(native)
-    }
-
-    fn run(&self, module: MlirOperation, name: &str) -> Result<()> {
-        // SAFETY: the manager and the module are live.
-        if !unsafe { (self.api.mlirPassManagerRunOnOp)(self.manager, module) }.succeeded() {
-            bail!(InvalidArgument, "{name} failed");
-        }
-        Ok(())
-    }
-}
-
-impl Drop for ProviderPasses {
-    fn drop(&mut self) {
-        // SAFETY: this is the manager's one owner.
-        unsafe { (self.api.mlirPassManagerDestroy)(self.manager) }
-    }
 }

@@ -1,4 +1,4 @@
-//! Contexts, operations and types.
+//! Contexts and operations.
 
 use super::provider;
 use crate::abi::boundary::{guard, guard_free};
@@ -20,19 +20,6 @@ pub unsafe extern "C-unwind" fn mlirOperationCreate(
     state: *mut MlirOperationState,
 ) -> MlirOperation {
     provider().map(|_| unsafe { dialects::create_operation(&mut *state) }).unwrap_or_default()
-}
-
-#[unsafe(no_mangle)]
-pub unsafe extern "C-unwind" fn mlirTypeIsALLVMArrayType(ty: MlirType) -> bool {
-    guard(|| Ok(dialects::llvm_array_length(ty.checked()?).is_some()))
-}
-
-#[unsafe(no_mangle)]
-pub unsafe extern "C-unwind" fn mlirLLVMArrayTypeGetNumElements(ty: MlirType) -> u32 {
-    guard(|| {
-        dialects::llvm_array_length(ty.checked()?)
-            .ok_or_else(|| error!(InvalidArgument, "{} is not an LLVM array", ty.text()))
-    })
 }
 
 /// Also finds the uses in Enzyme's operations.

@@ -22,12 +22,10 @@ enum Name {
     Cpu,
     /// XLA's CUDA plugin with NVIDIA's libraries, and the CPU plugin
     Cuda,
-    /// MLIR and Enzyme, which Reactant.jl needs
+    /// Enzyme's passes, which Reactant.jl needs, and the CPU plugin
     Compiler,
     /// xprof's analysis of profiles, which Reactant's @profile needs
     Xprof,
-    /// XLA's parser for HLO text, and its canonical printer
-    Hlo,
 }
 
 impl Install {
@@ -40,7 +38,6 @@ impl Install {
                 install(CUDA_PLUGIN.component, &self.wheel)?
             }
             Name::Xprof => install(&plugin::XPROF, &self.wheel)?,
-            Name::Hlo => install(&plugin::HLO_TOOLKIT, &self.wheel)?,
             Name::Compiler => compiler(&self.wheel)?,
         };
         println!("Installed in {}", folder.display());
@@ -52,9 +49,11 @@ pub fn unless_found(plugin: &KnownPlugin, wheels: &[PathBuf]) -> Result<()> {
     plugin.find().or_else(|_| install(plugin.component, wheels)).map(drop)
 }
 
-/// Installs the provider and the pass worker, and returns their folder.
+/// Installs the provider and the pass worker, and returns the worker's folder.
 pub fn compiler(wheels: &[PathBuf]) -> Result<PathBuf> {
     let python = python::find()?;
+    // A CPU plugin that the user names has no MLIR.
+    plugin::jaxlib::find().or_else(|_| install(&plugin::CPU, wheels))?;
     let folder = install(&plugin::COMPILER, wheels)?;
     python::choose(&python).map(|()| folder)
 }

@@ -46,7 +46,6 @@ impl Julia {
             Action::Enable { library, platform } => {
                 project.check_versions()?;
                 let library = project::library(library)?;
-                install::unless_found(&plugin::CPU_PLUGIN, &[])?;
                 install::compiler(&[])?;
                 let cuda = platform == Platform::Cuda;
                 if cuda {

@@ -1,6 +1,5 @@
 //! Enzyme's passes: the process that runs them, and what keeps their results right.
 
-pub mod booleans;
 pub mod communication;
 pub mod patterns;
 pub mod python;
@@ -10,7 +9,6 @@ pub mod worker;
 use super::mlir::{Form, MlirOperation, symbols};
 use super::pipeline::{self, Pass};
 use crate::error::Result;
-use booleans::{Spelling, respell};
 use worker::Request;
 
 pub const NO_KERNELS: &str = "this program calls native code (a CUDA.jl or KernelAbstractions \
@@ -25,14 +23,13 @@ pub fn run_in_worker(batch: &mut Vec<Pass>, module: MlirOperation) -> Result<()>
         return Ok(());
     }
     let pipeline = pipeline::print(&std::mem::take(batch));
-    let before = respell(module.text(Form::Generic), Spelling::Bytes);
-    let after = worker::ask(Request::Passes { pipeline, module: before })?;
+    let after = worker::ask(Request::Passes { pipeline, module: module.text(Form::Generic) })?;
     // A pass can run `lower-jit` through its options, and so embed an address of the worker's.
     if after.contains("call_target_name = \"enzymexla_compile_") {
         bail!(Unimplemented, "{NO_KERNELS}");
     }
-    let Ok(new) = module.context().parse_module(respell(after, Spelling::Bits)) else {
-        bail!(Unimplemented, "the passes made something that the MLIR provider is too old to read");
+    let Ok(new) = module.context().parse_module(after) else {
+        bail!(Unimplemented, "the passes made something that the MLIR provider cannot read");
     };
     symbols::replace_contents(module, new);
     Ok(())

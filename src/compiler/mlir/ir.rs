@@ -36,6 +36,13 @@ impl Argument for i64 {
     }
 }
 
+impl Argument for u32 {
+    type C = u32;
+    fn to_c(self) -> u32 {
+        self
+    }
+}
+
 impl Argument for usize {
     type C = isize;
     fn to_c(self) -> isize {
@@ -62,6 +69,7 @@ methods! {
         as_type() -> MlirType = mlirTypeAttrGetValue;
         boolean() -> bool = mlirBoolAttrGetValue;
         dense_integer(index: usize) -> i64 = mlirDenseElementsAttrGetInt64Value;
+        entry(name: &str) -> MlirAttribute = mlirDictionaryAttrGetElementByName;
         flag(index: usize) -> bool = mlirDenseBoolArrayGetElement;
         float() -> f64 = mlirFloatAttrGetValueDouble;
         is_array() -> bool = mlirAttributeIsAArray;
@@ -109,9 +117,11 @@ methods! {
         sub_axis_size() -> i64 = sdySubAxisInfoAttrGetSize;
     }
     MlirBlock {
+        add_argument(ty: MlirType, location: MlirLocation) -> MlirValue = mlirBlockAddArgument;
         append(operation: MlirOperation) = mlirBlockAppendOwnedOperation;
         argument(index: usize) -> MlirValue = mlirBlockGetArgument;
         argument_count() -> isize = mlirBlockGetNumArguments;
+        erase_argument(index: u32) = mlirBlockEraseArgument;
         first_operation() -> MlirOperation = mlirBlockGetFirstOperation;
         insert_before(other: MlirOperation, operation: MlirOperation) = mlirBlockInsertOwnedOperationBefore;
         next() -> MlirBlock = mlirBlockGetNextInRegion;
@@ -169,6 +179,7 @@ methods! {
         context() -> MlirContext = mlirTypeGetContext;
         dimension(index: usize) -> i64 = mlirShapedTypeGetDimSize;
         element() -> MlirType = mlirShapedTypeGetElementType;
+        encoding() -> MlirAttribute = mlirRankedTensorTypeGetEncoding;
         input_count() -> isize = mlirFunctionTypeGetNumInputs;
         is_complex() -> bool = mlirTypeIsAComplex;
         is_integer() -> bool = mlirTypeIsAInteger;
@@ -306,12 +317,31 @@ impl MlirOperation {
         (0..self.result_count().unsigned_abs()).map(|index| self.result(index)).collect()
     }
 
-    /// Puts a copy in front of `other`, and returns it. The provider leaves out the properties of
-    /// operations that it does not know, which are Enzyme's.
+    /// Puts a copy in front of `other`, and returns it.
     pub fn copy_before(self, other: MlirOperation) -> MlirOperation {
         let copy = self.deep_copy();
         other.block().insert_before(other, copy);
         copy
+    }
+
+    /// Puts an operation with this one's operands and result types in front of it.
+    pub fn put_alike_before(self, name: &str, (key, value): (&str, MlirAttribute)) -> Self {
+        let (api, operands) = (api(), self.operands());
+        let types = Vec::from_iter(self.results().into_iter().map(MlirValue::ty));
+        // SAFETY: each count is its list's, and the state is used up while `name` lives.
+        let new = unsafe {
+            let mut state = (api.mlirOperationStateGet)(name.to_c(), self.location());
+            (api.mlirOperationStateAddOperands)(
+                &mut state,
+                operands.len().to_c(),
+                operands.as_ptr(),
+            );
+            (api.mlirOperationStateAddResults)(&mut state, types.len().to_c(), types.as_ptr());
+            (api.mlirOperationCreate)(&mut state)
+        };
+        new.set_attribute(key, value);
+        self.block().insert_before(self, new);
+        new
     }
 
     pub fn name(self) -> std::borrow::Cow<'static, str> {

@@ -3,7 +3,7 @@
 pub mod subnormals;
 
 #[cfg(target_os = "linux")]
-pub mod elf;
+mod elf;
 #[cfg(target_os = "linux")]
 pub mod imports;
 #[cfg(target_os = "linux")]
@@ -13,9 +13,9 @@ pub mod signals;
 #[cfg(target_os = "linux")]
 pub mod system;
 #[cfg(target_os = "linux")]
-pub mod thread_variable;
-#[cfg(target_os = "linux")]
 pub use elf::has_constant;
+#[cfg(target_os = "linux")]
+pub use reactant_jaxlib as jaxlib;
 #[cfg(not(target_os = "linux"))]
 mod not_linux;
 #[cfg(not(target_os = "linux"))]

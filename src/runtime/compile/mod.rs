@@ -2,7 +2,11 @@
 
 mod bytecode;
 mod cache;
+mod foreign;
+mod jax_export;
 pub mod options;
+pub mod other_plugins;
+mod read;
 pub mod saved;
 pub mod signature;
 pub mod source;
@@ -40,15 +44,21 @@ fn cached_or_fresh(
     source: Arc<Source>,
     options: Options,
 ) -> Result<Executable> {
-    let resolved = options.resolve(client, &source)?;
+    handlers::refuse_python_callbacks(source.code())?;
+    let resolved = options.resolve(client)?;
     let dumps = options.dumps() || client.xla_flags().contains("xla_dump");
     let key = cache::key(client, &source, &resolved).filter(|_| !dumps);
     if let Some(cached) = key.and_then(|key| cache::load(client, key)) {
         return Executable::new(cached, source, options);
     }
     tracing::debug!("compiling {} bytes", source.code().len());
-    let compiled = worker::compile(client, &source, &resolved, dumps)
-        .map_err(|error| handlers::explain(client.api(), &client.platform, error))?;
+    let compile = |source: &Source| worker::compile(client, source, &resolved, dumps);
+    let compiled = match client.plugin.jaxlib {
+        Some(_) => compile(&source),
+        None => other_plugins::compile(client, &source, compile),
+    };
+    let compiled =
+        compiled.map_err(|error| handlers::explain(client.api(), &client.platform, error))?;
     let executable = Executable::new(compiled, source, options)?;
     if let Some(key) = key {
         cache::store(key, &executable);
