@@ -187,6 +187,11 @@ def scatter(name, indices, unique=False, into=None, updates=None):
     return body
 
 
+def compared_scatter(g, x):
+    is_less = compared(g, scatter("add", [2, 0, 3])(g, x), x, "LT")
+    return g.op("select", [is_less, x, g.op("sine", [x])], x.shape, "f64")
+
+
 def flipped_convolution(g, x):
     operands = [g.op("reshape", [part(g, x, 0, 4)], [1, 1, 4])]
     operands.append(g.op("reshape", [part(g, x, 1, 3)], [1, 1, 3]))
@@ -317,6 +322,7 @@ SMOOTH = {
         None, "add", "subtract", "maximum", "minimum"]},
     "repeated assignment": (scatter(None, [2, 0, 2]), X),
     "assigned zeros": (scatter(None, [2, 0, 3], unique=True, updates=[0] * 3), X),
+    "scatter that is only compared": (compared_scatter, X),
     "scattered product": (scatter("multiply", [2, 0, 3], unique=True, into=X), X),
     "flipped convolution": (flipped_convolution, X),
     "clamp by scalars": (

@@ -9,6 +9,11 @@ use crate::compiler::rewrite::builder::{self, Term, array, derive_as, feed, repl
 use crate::error::Result;
 
 pub fn repair(op: MlirOperation, modes: Modes) -> Result<()> {
+    if modes.forward {
+        // Enzyme's rule fails if an operand has a derivative and the result needs none. A copy that
+        // only the scatter uses then needs none either.
+        feed(op, |_, all| all.iter().map(|x| x.reshape(&x.shape())).collect())?;
+    }
     let is_unique = op.attribute("unique_indices").non_null().is_some_and(MlirAttribute::boolean);
     match only_combiner(op) {
         // Enzyme's rule crashes unless both factors have derivatives.
