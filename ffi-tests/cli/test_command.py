@@ -199,7 +199,7 @@ def test_doctor_shows_a_working_plugin():
     done = run(COMMAND, "doctor")
     for part in (
         str(CPU_PLUGIN),
-        "PJRT: 0.81",
+        "PJRT: 0.120",
         "stablehlo_current_version",
         "device",
         "right result",

@@ -2,9 +2,9 @@
 
 import jax
 from jaxlib._jax import mlir
+from jaxlib.mlir.dialects import stablehlo
 
-# The CPU plugin's. Plain MLIR bytecode from a newer JAX can hold attributes that it cannot read.
-STABLEHLO_VERSION = "1.13.3"
+STABLEHLO_VERSION = stablehlo.get_current_version()
 
 
 def lower(function, *arguments, bytecode=False, **options):

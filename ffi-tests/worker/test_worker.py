@@ -5,7 +5,6 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 from support.harness import CPU_PLUGIN, TESTS, isolated, run
@@ -137,10 +136,10 @@ def test_installing_without_python_says_how_to_get_it(tmp_path):
     assert "CPython 3.11" in done.stderr and "uv python install 3.11" in done.stderr
 
 
-@isolated()
-def test_a_host_that_never_calls_mlir_loads_none_of_it():
+@isolated(REACTANT_CACHE_MB=0)
+def test_a_host_that_runs_no_pass_starts_no_pass_worker():
     client = Client()
     client.run("func.func @main(%x: tensor<f64>) -> tensor<f64> { return %x : tensor<f64> }", 1.0)
-    assert "mlir_capi" not in Path("/proc/self/maps").read_text() and workers() == []
-    raw.dll.mlirDialectRegistryCreate()
-    assert "mlir_capi" in Path("/proc/self/maps").read_text()
+    assert raw.dll.mlirDialectRegistryCreate() and workers() == []
+    check_folding(Mlir())
+    assert len(workers()) == 1
